@@ -1,0 +1,26 @@
+"""k-nearest neighbours: classify, estimate, fill gaps and recommend from the nearest known rows."""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+# Names load on first use, so that the command line pays only for what it needs.
+_HOMES = {
+    "NearkinError": "errors",
+    "InputError": "errors",
+    "ModelFileError": "errors",
+    "Index": "search",
+}
+
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'nearkin' has no attribute {name!r}")
+    return getattr(import_module(f"nearkin.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

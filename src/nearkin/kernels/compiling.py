@@ -1,0 +1,76 @@
+"""The one place that sets Numba's options."""
+
+import hashlib
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numba
+from numba.core import caching, event
+
+# Sums may be reordered and fused, but NaN and infinity keep their meaning.
+_RELAXED = {"reassoc", "contract", "nsz"}
+_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_IMPORT = re.compile(r"^from nearkin\.kernels\.(\w+) import", re.MULTILINE)
+
+
+class _Cache(caching.FunctionCache):
+    """Numba's disk cache, keyed also on the files that a kernel draws on, which Numba does not watch."""
+
+    def _index_key(self, sig: Any, codegen: Any) -> Any:
+        return super()._index_key(sig, codegen), _source_digest(self._py_func.__module__)
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with suppress(OSError):  # a full disk costs a later compilation, nothing more
+            super().save_overload(sig, data)
+
+
+@cache
+def _source_digest(module: str) -> str:
+    """A digest of a module and of every kernel module that it imports, however indirectly."""
+    folder, digest = Path(__file__).parent, hashlib.sha256()
+    names = [module.rpartition(".")[2]]
+    for name in names:
+        with suppress(OSError):
+            source = (folder / f"{name}.py").read_bytes()
+            digest.update(source)
+            names += [found for found in _IMPORT.findall(source.decode()) if found not in names]
+    return digest.hexdigest()
+
+
+def kernel(function: Callable[..., Any] | None = None, *, relaxed: bool = False) -> Any:
+    """Compile on first use, release the GIL and cache on disk. `relaxed` lets sums be reordered."""
+
+    def compile_lazily(function: Callable[..., Any]) -> Any:
+        compiled = numba.njit(fastmath=_RELAXED if relaxed else False, **_OPTIONS)(function)
+        with suppress(RuntimeError):  # no folder is writable
+            compiled._cache = _Cache(function)
+        return compiled
+
+    return compile_lazily(function) if function else compile_lazily
+
+
+def helper(function: Callable[..., Any] | None = None, *, relaxed: bool = False, inline: bool = False) -> Any:
+    """A function that only kernels call. It cannot allocate, and so pays for no reference counting."""
+    compile_lazily = numba.njit(
+        fastmath=_RELAXED if relaxed else False, forceinline=inline, no_cpython_wrapper=True, _nrt=False, **_OPTIONS
+    )
+    return compile_lazily(function) if function else compile_lazily
+
+
+@contextmanager
+def on_compile(notify: Callable[[], object]) -> Iterator[None]:
+    """Call `notify` whenever a kernel is about to be compiled, as opposed to loaded from the cache."""
+
+    class Listener(event.Listener):
+        def on_start(self, _: Any) -> None:
+            notify()
+
+        def on_end(self, _: Any) -> None:
+            pass
+
+    with event.install_listener("numba:compile", Listener()):
+        yield

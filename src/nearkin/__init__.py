@@ -11,6 +11,7 @@ _HOMES = {
     "InputError": "errors",
     "ModelFileError": "errors",
     "Index": "search",
+    "load": "loading",
 }
 
 __all__ = sorted(_HOMES)

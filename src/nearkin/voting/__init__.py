@@ -1,0 +1,42 @@
+"""From neighbours to answers: weights, ties, the vote, the mean, the median and the curve over k.
+
+    electorate = Electorate(Index(vectors), ties="fair", sample_weight=None)
+    target = Classes(codes, n_classes)                  # or Values(y); one entry per row number
+    k, weighting = held_out_curve(electorate, target, 50, [Weighting(), Weighting("distance")]).best()
+    votes = electorate.neighbours(queries, k).votes(k, weighting)
+    target.probabilities(votes), target.winners(votes), target.voters(votes)
+
+The tie rules:
+
+- "fair": rows tied at the k-th distance share that place. A tied vote goes to the class of the nearest voter, then
+  to the commoner class, then to the lowest code. The order of the rows never decides.
+- "textbook": exactly k voters, the lowest rows first. A tied vote is settled as under "fair".
+- "first": exactly k voters, the lowest rows first. A tied vote goes to the lowest code.
+
+Under "fair", identical rows are searched once and vote as a bloc, so masses of duplicates cost no more than one row.
+"""
+
+from nearkin.voting.curve import Curve, held_out_curve, validation_curve
+from nearkin.voting.electorate import Electorate, checked_sample_weight
+from nearkin.voting.neighbours import TIE_RULES, Neighbours, Votes
+from nearkin.voting.targets import Classes, Target, Values, Voters, balanced_class_weight
+from nearkin.voting.weighting import KERNELS, WEIGHTINGS, Weighting
+
+__all__ = [
+    "KERNELS",
+    "TIE_RULES",
+    "WEIGHTINGS",
+    "Classes",
+    "Curve",
+    "Electorate",
+    "Neighbours",
+    "Target",
+    "Values",
+    "Voters",
+    "Votes",
+    "Weighting",
+    "balanced_class_weight",
+    "checked_sample_weight",
+    "held_out_curve",
+    "validation_curve",
+]

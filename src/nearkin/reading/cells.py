@@ -1,0 +1,128 @@
+"""One column's cells as they came, behind the few operations that the converters need."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from nearkin.errors import InputError
+
+_SAMPLE_SIZE = 4000
+_FIRST_PROCESS = os.getpid()
+
+
+class Cells:
+    """A NumPy array, or a narwhals series whose values stay in their own library until they are asked for."""
+
+    def __init__(self, name: str, data: Any) -> None:
+        self.name, self.data = name, data
+
+    def __len__(self) -> int:
+        return len(self.data)
+
+    @cached_property
+    def holds(self) -> str:
+        """What the container says that the cells are: number, datetime, boolean, category, or else text."""
+        if isinstance(self.data, np.ndarray):
+            kinds = dict.fromkeys("iufm", "number") | {"M": "datetime", "b": "boolean", "c": "complex"}
+            found = kinds.get(self.data.dtype.kind, "text")
+        else:
+            dtype = self.data.dtype
+            kinds = {"Datetime": "datetime", "Date": "datetime", "Duration": "number", "Boolean": "boolean"}
+            kinds |= {"Categorical": "category", "Enum": "category"}
+            found = "number" if dtype.is_numeric() else kinds.get(type(dtype).__name__, "text")
+        if found == "complex":
+            raise InputError(f"Column {self.name!r} holds complex numbers. Complex data not supported: split it up.")
+        return found
+
+    def floats(self) -> np.ndarray:
+        """Cells that hold numbers or datetimes, as float64. Datetimes and durations are in seconds."""
+        values = self.data if isinstance(self.data, np.ndarray) else self.data.to_numpy()
+        if values.dtype.kind == "M":
+            values = values - np.datetime64(0, "s")
+        if values.dtype.kind == "m":
+            return values / np.timedelta64(1, "s")
+        return values.astype(np.float64, copy=False)
+
+    def original(self) -> np.ndarray:
+        return self.data if isinstance(self.data, np.ndarray) else self.data.to_numpy()
+
+    def take(self, rows: Any) -> "Cells":
+        return Cells(self.name, self.data[rows])
+
+    @cached_property
+    def distinct(self) -> tuple[np.ndarray, list[Any]]:
+        """Each cell's position in a list of the distinct values, with -1 for a null, and that list."""
+        if isinstance(self.data, np.ndarray):
+            if self.data.dtype.kind not in "biufM":
+                return _number_off(self.data.tolist())
+            values, codes = np.unique(self.data, return_inverse=True)
+            listed = values.astype("datetime64[us]").tolist() if values.dtype.kind == "M" else list(values)
+            return np.where(values == values, np.arange(len(values)), -1)[codes], listed[: (values == values).sum()]
+        if self.data.implementation.is_pandas_like():
+            try:
+                codes, values = self.data.to_native().factorize()
+            except (TypeError, NotImplementedError):  # lists or dictionaries in the cells
+                return _number_off(self.data.to_list())
+            return codes, values.tolist()
+        if not self._suits_polars:
+            return _number_off(self.data.to_list())
+        series = self.data.to_native()
+        values = series.drop_nulls().unique(maintain_order=True)
+        codes = series.replace_strict(values, np.arange(len(values)), default=-1)
+        return codes.to_numpy(), values.to_list()
+
+    @cached_property
+    def sample(self) -> Counter[Any]:
+        """How often each value occurs among a few thousand cells, spread over those that aren't null."""
+        if self._suits_polars:
+            series = self.data.to_native().drop_nulls()
+            return Counter(series.gather(_spread(len(series))).to_list())
+        codes, values = self.distinct
+        present = codes[codes >= 0]
+        chosen, counts = np.unique(present[_spread(len(present))], return_counts=True)
+        return Counter({values[code]: count for code, count in zip(chosen.tolist(), counts.tolist(), strict=True)})
+
+    def plain_numbers(self, decimal: str) -> tuple[np.ndarray, Any]:
+        """The cells that polars can read as numbers by itself, and the rows that are left to read."""
+        if not self._suits_polars or type(self.data.dtype).__name__ != "String":
+            return np.full(len(self), np.nan), slice(None)
+        series = self.data.to_native()
+        if decimal == ",":
+            series = series.str.replace_many([".", ","], ["_", "."])
+        values = series.cast(float, strict=False).to_numpy(writable=True)
+        return values, np.flatnonzero(~np.isfinite(values) & series.is_not_null().to_numpy())
+
+    @cached_property
+    def _suits_polars(self) -> bool:
+        """Python is as quick on a short column, and polars' threads hang in a forked process."""
+        if isinstance(self.data, np.ndarray) or not self.data.implementation.is_polars():
+            return False
+        simple = type(self.data.dtype).__name__ == "String" or self.data.dtype.is_integer()
+        return simple and len(self) > _SAMPLE_SIZE and os.getpid() == _FIRST_PROCESS
+
+
+def _spread(count: int) -> np.ndarray:
+    """Positions for a sample. They are random, as a fixed stride can fall in step with the data."""
+    if count <= _SAMPLE_SIZE:
+        return np.arange(count)
+    return np.sort(np.random.default_rng(0).choice(count, _SAMPLE_SIZE, replace=False))
+
+
+def _number_off(cells: list[Any]) -> tuple[np.ndarray, list[Any]]:
+    try:
+        seen: Iterable[Any] = dict.fromkeys(cells)
+    except TypeError:
+        return _number_off([None if _is_null(cell) else str(cell) for cell in cells])
+    values = [value for value in seen if not _is_null(value)]
+    positions = dict.fromkeys(seen, -1) | {value: at for at, value in enumerate(values)}
+    return np.fromiter(map(positions.__getitem__, cells), np.intp, len(cells)), values
+
+
+def _is_null(value: Any) -> bool:
+    if isinstance(value, float | np.floating):
+        return bool(value != value)
+    return value is None or type(value).__name__ in ("NAType", "NaTType")

@@ -1,0 +1,64 @@
+"""Write values into the gaps of a column, in the column's own type and style."""
+
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+
+from nearkin.reading.cells import Cells
+from nearkin.reading.column import Column
+from nearkin.reading.words import as_text, meaning
+
+
+def fill_array(array: np.ndarray, rows: np.ndarray, new: Column) -> np.ndarray:
+    """A copy of the array with `new` at these rows."""
+    filled = array.astype(object if array.dtype.kind in "US" else array.dtype)
+    values = _values(Cells(new.name, array), new)
+    if array.dtype.kind in "iu" and not new.coded and np.any(new.values % 1):
+        filled = filled.astype(np.float64)
+    filled[rows] = values
+    return filled
+
+
+def fill_series(series: nw.Series[Any], rows: np.ndarray, new: Column) -> nw.Series[Any]:
+    """A copy of the series with `new` at these rows. Whole numbers become floats only if a new value needs it."""
+    cells = Cells(new.name, series)
+    written = series.dtype == nw.String and not new.coded
+    values = _as_written(new) if written else _values(cells, new)
+    if series.dtype.is_integer() and not new.coded and np.any(new.values % 1):
+        series = series.cast(nw.Float64)
+    if series.implementation.is_pandas_like():
+        native = series.to_native().copy()
+        if cells.holds == "category":
+            native = native.cat.add_categories(sorted(set(values) - set(native.cat.categories)))
+        if cells.holds == "datetime":
+            moments = nw.get_native_namespace(series).to_datetime(values, utc=native.dt.tz is not None)
+            values = moments.as_unit(native.dt.unit)
+        native.iloc[rows] = np.array(values, native.dtype) if native.dtype in (np.float32, np.float16) else values
+        return nw.from_native(native, series_only=True)
+    dtype = series.dtype
+    if cells.holds == "category":
+        series = series.cast(nw.String)
+    replacement = nw.new_series(series.name, values, backend=series.implementation).cast(series.dtype)
+    return series.scatter(rows.tolist(), replacement).cast(dtype)
+
+
+def _values(cells: Cells, new: Column) -> list[Any]:
+    if new.kind == "time":
+        return [moment.time() for moment in (np.datetime64(0, "us") + new.to_numpy()).tolist()]
+    if not new.coded:
+        return new.to_numpy().tolist()
+    # A label goes in as the value that the column already uses for it, such as 3 or True.
+    own = {as_text(value): value for value in cells.distinct[1]}
+    plain: Any = {"number": meaning, "boolean": lambda label: bool(meaning(label))}.get(cells.holds, str)
+    return [own[label] if label in own else plain(label) for label in new.to_numpy()]
+
+
+def _as_written(new: Column) -> list[str]:
+    if new.kind == "number":
+        texts = [f"{value:.10g}" for value in new.values]
+        # Three decimals could be mistaken for a group of thousands.
+        texts = [text + "0" * (text[-4:-3] == ".") for text in texts]
+        return [text.replace(".", new.record.decimal or ".") for text in texts]
+    moments = np.round(new.values).astype(np.int64).astype("datetime64[s]").tolist()
+    return [as_text(moment.time() if new.kind == "time" else moment) for moment in moments]

@@ -1,0 +1,154 @@
+"""Numbers as people write them: `1.250,5`, `8.9%`, `$4,25,000`, `45,000 kms`, `735-739`, `10+ years`."""
+
+import math
+import re
+from collections import Counter
+from numbers import Number
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nearkin.reading.words import tidy
+
+_CURRENCIES = {"usd": "$", "us$": "$", "eur": "€", "gbp": "£", "inr": "₹", "rs": "₹", "jpy": "¥"}
+_MONEY = r"(?:[A-Z]{0,2}\$|[€£¥₹₩₽₺₪₫฿₱]|Rs\.?|(?:USD|EUR|GBP|INR|JPY|CHF|CAD|AUD|CNY|SEK|NOK|DKK|PLN|kr\.?) ?)"
+_DIGITS = r"(?:[0-9]+(?:[.,'][0-9]+| [0-9]{3}(?![0-9]))*\.?|[.,][0-9]+)(?:[eE][-+]?[0-9]{1,3})?"
+_NUMBER = re.compile(
+    rf"(?P<bound>[<>]=?|[≤≥~≈])? ?(?P<sign>[-+])? ?(?P<money>{_MONEY})? ?(?P<late_sign>-)?(?P<low>{_DIGITS})"
+    rf"(?P<low_scale>[kKM]\b)?(?:%? ?(?:-|to) ?{_MONEY}?(?P<high>{_DIGITS})(?P<scale>[kKM]\b)?)?(?P<end>[-+]$| ?\+)?"
+    r"(?P<unit> ?(?:[%‰°$€£¥₹₩₽₺]|[^\W\d_])(?:[^\W\d_]|[/.°%²³]){0,11}(?:(?<=m)[23]| [^\W\d_]{1,6}\.?)?)?\+?"
+)
+_SAME_SIGNS = str.maketrans(
+    {"\N{MINUS SIGN}": "-", "\N{EN DASH}": "-", "\N{RIGHT SINGLE QUOTATION MARK}": "'", "\N{FULLWIDTH FULL STOP}": "."}
+    | {0xFF10 + digit: str(digit) for digit in range(10)}
+)
+_GROUPED = re.compile(r"[1-9][0-9]{0,2}(?:([.,' ])(?:[0-9]{2,3}\1)*[0-9]{3})")
+_EITHER = re.compile(r"[1-9][0-9]{0,2}[.,][0-9]{3}")
+_SCALES = {"k": 1e3, "K": 1e3, "M": 1e6, None: 1.0}
+
+
+class Reading(NamedTuple):
+    """A cell's value, the decimal mark that it proves (if any), its unit, and whether it is only a bound."""
+
+    value: float
+    decimal: str | None = None
+    unit: str = ""
+    bound: bool = False
+
+
+def read_number(cell: Any, decimal: str = ".") -> Reading | None:
+    """Read one cell. `decimal` matters only where the cell could be either, like `1.250`.
+
+    A range is its middle, and so `<1` is 0.5. A lower bound such as `10+` is the bound itself.
+    """
+    if not isinstance(cell, str):
+        return _finite(Reading(float(cell))) if isinstance(cell, Number) and not isinstance(cell, complex) else None  # type: ignore[arg-type]
+    if len(cell) > 80:
+        return None
+    if cell.isascii() and cell.isdigit():
+        return Reading(float(cell))
+    text = tidy(cell if cell.isascii() else cell.translate(_SAME_SIGNS))
+    if text.startswith("(") and text.endswith(")"):  # an accountant's minus
+        text = "-" + text[1:-1]
+    parts = _NUMBER.fullmatch(text)
+    return _assemble(parts, decimal) if parts else None
+
+
+def _assemble(parts: re.Match[str], decimal: str) -> Reading | None:
+    value, proven = _read_digits(parts["low"], decimal)
+    value *= _SCALES[parts["low_scale"] or parts["scale"]]
+    if "-" in (parts["sign"], parts["late_sign"], parts["end"]):
+        value = -value
+    if parts["high"]:
+        high = _read_digits(parts["high"], decimal)[0] * _SCALES[parts["scale"]]
+        if not value <= high or re.match("0[0-9]", parts["high"]):  # a code or a month, such as 2020-03
+            return None
+        value = (value + high) / 2
+    elif parts["bound"] in ("<", "<=", "≤") and value > 0:
+        value /= 2
+    unit = (parts["money"] or parts["unit"] or "").strip(" .").casefold()
+    unit = _CURRENCIES.get(unit) or (unit.removesuffix("s") if len(unit) > 2 else unit)
+    return _finite(Reading(value, proven, unit, parts["bound"] is not None))
+
+
+def _read_digits(text: str, decimal: str) -> tuple[float, str | None]:
+    """The value of digits with marks among them, or NaN, and the decimal mark that they prove."""
+    if _EITHER.fullmatch(text):
+        return float(text.replace(",", ".") if text[-4] == decimal else text[:-4] + text[-3:]), None
+    if grouped := _GROUPED.fullmatch(text):
+        return float(text.replace(grouped[1], "")), {".": ",", ",": "."}.get(grouped[1])
+    at = max(text.rfind("."), text.rfind(","))
+    whole, mark, fraction = (text[:at], text[at], text[at + 1 :]) if at >= 0 else (text, None, None)
+    if (grouped := _GROUPED.fullmatch(whole)) and grouped[1] != mark:
+        whole = whole.replace(grouped[1], "")
+    try:
+        return float(whole if mark is None else f"{whole}.{fraction}"), mark
+    except ValueError:
+        return math.nan, None
+
+
+def _finite(reading: Reading) -> Reading | None:
+    return reading if math.isfinite(reading.value) else None
+
+
+class Survey:
+    """What a sample of cells, gaps aside, says when it is read as numbers."""
+
+    def __init__(self, sample: Counter[Any]) -> None:
+        self._sample = sample
+        self._readings = {cell: reading for cell in sample if (reading := read_number(cell))}
+        marks: Counter[str | None] = Counter()
+        units: Counter[str] = Counter()
+        for cell, reading in self._readings.items():
+            marks[reading.decimal] += sample[cell]
+            units[reading.unit] += sample[cell]
+        self.decimal = "," if marks[","] > marks["."] else "." if marks["."] else None
+        self.unit = max(sorted(units.keys() - {""}), key=units.__getitem__, default="")
+        # A word after a few cells, as in `12abc`, is junk and no unit.
+        if self.unit.isalpha() and units[self.unit] * 4 < units[""]:
+            self.unit = ""
+
+    def finds_numbers(self) -> bool:
+        """Whether the cells are quantities, give or take a little junk."""
+        good = {cell: reading for cell, reading in self._readings.items() if reading.unit in ("", self.unit)}
+        if all(reading.bound for reading in good.values()) or self._are_codes():
+            return False
+        junk_kinds = len(self._sample) - len(good)
+        junk_share = 1 - sum(self._sample[cell] for cell in good) / self._sample.total()
+        return (
+            junk_share <= 0.1
+            or (junk_share <= 0.25 and len(good) >= 4 * junk_kinds)
+            or (junk_share <= 0.5 and junk_kinds <= 3 and len(good) >= 10 * junk_kinds)
+        )
+
+    def _are_codes(self) -> bool:
+        """Postcodes keep their leading zeros, and account numbers have more digits than a float."""
+        cells = [cell.strip() for cell in self._readings if isinstance(cell, str)]
+        digits = [cell for cell in cells if cell.isdigit()]
+        if len(digits) < 0.9 * len(self._readings):
+            return False
+        padded = [cell for cell in digits if len(cell) > 1 and cell[0] == "0"]
+        widths = {len(cell) for cell in padded}
+        same_width = sum(len(cell) in widths for cell in digits)
+        too_long = sum(len(cell) > 16 for cell in digits)
+        return same_width >= 0.9 * len(digits) or len(padded) > 0.05 * len(digits) or too_long > 0.5 * len(digits)
+
+
+def find_missing_code(values: np.ndarray) -> float | None:
+    """A repeated negative value far below all the rest, such as -200 or -999."""
+    lowest = float(np.fmin.reduce(values, initial=0.0))
+    nines = re.fullmatch(r"-99+(\.9+|\.0)", str(lowest))
+    if lowest >= 0 or not (nines or lowest.is_integer()) or np.count_nonzero(values == lowest) < 2:
+        return None
+    rest = values[values > lowest]
+    if not len(rest) or rest.min() >= 0:
+        if nines:
+            return lowest
+    elif lowest > 3 * rest.min():
+        return None
+    steps = np.diff(np.unique(rest))
+    if not len(steps):
+        return None
+    least, quarter, most = np.quantile(rest, [0, 0.25, 0.95])
+    far = max(1.5 * (quarter - least), 0.1 * (most - least), 5 * np.median(steps))
+    return lowest if least - lowest > far else None

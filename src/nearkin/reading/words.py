@@ -1,0 +1,63 @@
+"""When two spellings mean the same, and which ones mean "missing"."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Any
+
+import numpy as np
+
+# No category has one of these names. `NA` is decided per column, since it is also Namibia and North America.
+BLANKS = frozenset({"", "?", "n/a", "#n/a", "<na>", "nan", "nat", "null", "\\n", "#value!", "#div/0!", "#ref!"})
+# Among numbers and dates, these are gaps as well, and not worth reporting as junk.
+GAPS = BLANKS | {"na", "n.a.", "none", "nil", "missing", "unknown", ".", "..", "-", "--", "\N{EN DASH}", "\N{EM DASH}"}
+TRUTH = dict.fromkeys(["true", "t", "yes", "y"], True) | dict.fromkeys(["false", "f", "no", "n"], False)
+
+_PLAIN_NUMBER = re.compile(r"[-+]?[0-9]{1,15}(?:[.,][0-9]+)?")
+
+
+def as_text(value: Any) -> str:
+    """A cell as a person would write it: 2.0 is `2`."""
+    if isinstance(value, str):
+        return str(value)
+    if isinstance(value, float | np.floating) and value.is_integer() and abs(value) < 1e16:
+        return str(int(value))
+    if isinstance(value, datetime):
+        return str(value).removesuffix(" 00:00:00")
+    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+
+
+def tidy(text: str) -> str:
+    """Text without stray spaces, and with each accented letter in one form."""
+    return " ".join((text if text.isascii() else unicodedata.normalize("NFC", text)).split())
+
+
+def fold(text: str) -> str:
+    """What is left of text when spaces and letter case don't count."""
+    return tidy(text).casefold()
+
+
+def meaning(text: str) -> str | float:
+    """The loosest reading of a label, under which `1`, `01`, `1.0`, `yes` and `TRUE` are the same."""
+    folded = fold(text)
+    if folded in TRUTH:
+        return float(TRUTH[folded])
+    return float(folded.replace(",", ".")) if _PLAIN_NUMBER.fullmatch(folded) else folded
+
+
+def name_key(name: str) -> str:
+    """A column's name without case, spaces or punctuation: `Loan.Purpose` is `loan purpose`."""
+    return re.sub(r"[\s._-]+", "", fold(name)) or name
+
+
+def quoted(texts: Iterable[Any], most: int = 3) -> str:
+    """A few values for a message, with control characters escaped."""
+    shown = [as_text(text) for text in texts]
+    listed = ", ".join(repr(text if len(text) <= 40 else text[:37] + "...") for text in shown[:most])
+    return listed + (f" and {len(shown) - most:,} more" if len(shown) > most else "")
+
+
+def counted(count: int, noun: str) -> str:
+    """`1 row`, `2,000 rows`."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -11,6 +11,7 @@ _HOMES = {
     "InputError": "errors",
     "ModelFileError": "errors",
     "Index": "search",
+    "read_table": "reading.files",
     "load": "loading",
 }
 

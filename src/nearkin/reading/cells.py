@@ -3,7 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Iterable
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -105,6 +105,7 @@ class Cells:
         return simple and len(self) > _SAMPLE_SIZE and os.getpid() == _FIRST_PROCESS
 
 
+@lru_cache(4)
 def _spread(count: int) -> np.ndarray:
     """Positions for a sample. They are random, as a fixed stride can fall in step with the data."""
     if count <= _SAMPLE_SIZE:

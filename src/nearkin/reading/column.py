@@ -68,7 +68,7 @@ class Record:
         if saved.get("kind") not in get_args(Kind) or not isinstance(saved.get("name"), str):
             raise ModelFileError("The model file is damaged: it holds a column without a name or a known kind.")
         known = {entry.name: saved[entry.name] for entry in fields(cls) if entry.name in saved}
-        return cls(**known | {"missing": tuple(map(str, saved.get("missing", ())))})
+        return replace(cls(**known), missing=tuple(map(str, saved.get("missing", ()))))
 
 
 @dataclass(frozen=True, eq=False)

@@ -59,18 +59,14 @@ class _Evidence:
     """What a sample of one column's text says about it. Each question is asked only when it comes up."""
 
     def __init__(self, cells: Cells, missing: Sequence[str]) -> None:
-        self.gaps = GAPS | {fold(code) for code in missing}
-        counts = list(cells.sample.items())
-        self.gap_words = [cell for cell, _ in counts if self.is_gap(cell)]
-        present = [(cell, count) for cell, count in counts if not self.is_gap(cell)]
+        gaps = GAPS | {fold(code) for code in missing}
+        self.gap_words = {cell for cell in cells.sample if isinstance(cell, str) and cell.strip().casefold() in gaps}
+        present = [(cell, count) for cell, count in cells.sample.items() if cell not in self.gap_words]
         # A frequent value is always surveyed, and each of the rare ones stands for several.
         stride = 1 + len(present) // _SURVEYED_VALUES
         frequent = {cell: count for cell, count in present if count > stride}
         rare = {cell: count * stride for cell, count in present[::stride] if count <= stride}
         self.sample = Counter(frequent | rare)
-
-    def is_gap(self, cell: Any) -> bool:
-        return isinstance(cell, str) and fold(cell) in self.gaps
 
     @cached_property
     def numbers(self) -> numbers.Survey:
@@ -147,37 +143,47 @@ class _Reader:
         return self._agreed("datetime", lambda found: found.dates.order)
 
     def _convert(self, cells: Cells, record: Record) -> Column:
+        notes: list[str] = []
         if cells.holds == record.kind:
             values = cells.floats()
             infinite = np.isinf(values)
             junk = Counter(values[infinite].tolist())
             values = np.where(infinite, np.nan, values) if junk else values
         elif record.kind == "number":
-            record = self._settle_numbers(cells, record)
+            record, notes = self._settle_numbers(cells, record)
             values, junk = _read_numbers(cells, record)
         elif record.kind == "datetime":
             record = self._settle_dates(cells, record)
-            values, junk = _read_each(cells, record, lambda cell: dates.read_date(cell, record.date_order or "dmy"))
+            values, junk = _read_each(cells, record, lambda cell: dates.read_known_date(cell, record.date_order))
         else:
             values, junk = _read_each(cells, record, dates.read_time)
         for code in record.missing if record.kind == "number" else ():
             if reading := numbers.read_number(code):
                 values = np.where(values == reading.value, np.nan, values)
-        examples = quoted(cell for cell, _ in junk.most_common())
-        notes = (f"{counted(junk.total(), 'unreadable cell')} counted as missing ({examples})",) if junk else ()
-        return Column(record.name, record.kind, values, (), record, junk.total(), notes)
+        if junk:
+            examples = quoted(cell for cell, _ in junk.most_common())
+            notes.append(f"{counted(junk.total(), 'unreadable cell')} counted as missing ({examples})")
+        return Column(record.name, record.kind, values, (), record, junk.total(), tuple(notes))
 
-    def _settle_numbers(self, cells: Cells, record: Record) -> Record:
+    def _settle_numbers(self, cells: Cells, record: Record) -> tuple[Record, list[str]]:
+        """The record for this table's numbers, and a note if their decimal mark had to be assumed."""
         survey = self._evidence_on(cells.name).numbers
         decimal = self._options.decimal or survey.decimal or self._table_decimal or record.decimal
-        return replace(record, decimal=decimal or self._source.usual_decimal, unit=record.unit or survey.unit)
+        record = replace(record, decimal=decimal, unit=record.unit or survey.unit)
+        if decimal or not (doubtful := survey.doubtful()):
+            return record, []
+        decimal = "," if self._source.separator == ";" and "," in doubtful[0] else "."
+        reading, other = numbers.read_number(doubtful[0], decimal), "," if decimal == "." else "."
+        note = f"{quoted(doubtful[:1])} is read as {as_text(reading and reading.value)}; if not, use --decimal {other}"
+        usual = self._source.separator != ";" and ("," not in doubtful[0] or self._source.separator == ",")
+        return replace(record, decimal=decimal), [] if usual else [note]
 
     def _settle_dates(self, cells: Cells, record: Record) -> Record:
         survey = self._evidence_on(cells.name).dates
         order = self._options.date_order or survey.order
-        if not order and survey.ambiguous:  # the sample may have missed the few dates that tell
-            order = dates.Survey(Counter(self._source.evidence(cells.name).distinct[1])).order
-            order = order or self._table_date_order or record.date_order
+        if not order and any(map(dates.may_be_ambiguous, cells.distinct[1])):  # the sample may miss the few that tell
+            survey = dates.Survey(Counter(self._source.evidence(cells.name).distinct[1] + cells.distinct[1]))
+            order = survey.order or self._table_date_order or record.date_order
         if not order and survey.ambiguous:
             raise InputError(
                 f"The dates in column {cells.name!r}, such as {quoted(survey.ambiguous[:1])}, could have the day or "

@@ -5,11 +5,13 @@ from collections import Counter
 from datetime import UTC, date, datetime, time
 from typing import Any
 
+from nearkin.reading.numbers import read_number
 from nearkin.reading.words import fold
 
 _MONTH_NAMES = "january february march april may june july august september october november december"
 _MONTHS = {name[:length]: at for at, name in enumerate(_MONTH_NAMES.split(), 1) for length in (3, 4, 9)}
 _EPOCH = datetime(1970, 1, 1)
+_EPOCH_SERIAL = 25_569
 _CLOCK = r"([0-9]{1,2})(?::([0-9]{2})(?::([0-9]{2}(?:[.,][0-9]+)?))?|\.([0-9]{2})\.([0-9]{2})) ?(?:([ap])\.?m\.?)?"
 _TIME = re.compile(_CLOCK)
 _DATE = re.compile(
@@ -50,6 +52,18 @@ def read_date(cell: Any, order: str = "dmy") -> float | None:
         pass
     parts = _DATE.fullmatch(fold(cell))
     return _assemble(parts, order) if parts else None
+
+
+def read_known_date(cell: Any, order: str | None) -> float | None:
+    """Read a cell that ought to be a date, so that a number such as 43904 is a spreadsheet's count of days."""
+    seconds = read_date(cell, order or "dmy")
+    if seconds is None and (serial := read_number(cell)) and 10_000 < serial.value < 80_000:
+        return round((serial.value - _EPOCH_SERIAL) * 86_400)
+    return seconds
+
+
+def may_be_ambiguous(cell: Any) -> bool:
+    return isinstance(cell, str) and not cell[:4].isdigit()
 
 
 def _seconds(moment: datetime) -> float:

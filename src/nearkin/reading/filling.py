@@ -7,7 +7,7 @@ import numpy as np
 
 from nearkin.reading.cells import Cells
 from nearkin.reading.column import Column
-from nearkin.reading.words import as_text, meaning
+from nearkin.reading.words import as_text, meaning, unambiguous
 
 
 def fill_array(array: np.ndarray, rows: np.ndarray, new: Column) -> np.ndarray:
@@ -56,9 +56,7 @@ def _values(cells: Cells, new: Column) -> list[Any]:
 
 def _as_written(new: Column) -> list[str]:
     if new.kind == "number":
-        texts = [f"{value:.10g}" for value in new.values]
-        # Three decimals could be mistaken for a group of thousands.
-        texts = [text + "0" * (text[-4:-3] == ".") for text in texts]
+        texts = [unambiguous(float(f"{value:.10g}")) for value in new.values]
         return [text.replace(".", new.record.decimal or ".") for text in texts]
     moments = np.round(new.values).astype(np.int64).astype("datetime64[s]").tolist()
     return [as_text(moment.time() if new.kind == "time" else moment) for moment in moments]

@@ -24,6 +24,7 @@ _SAME_SIGNS = str.maketrans(
 )
 _GROUPED = re.compile(r"[1-9][0-9]{0,2}(?:([.,' ])(?:[0-9]{2,3}\1)*[0-9]{3})")
 _EITHER = re.compile(r"[1-9][0-9]{0,2}[.,][0-9]{3}")
+_SIMPLE = re.compile(r"-?[0-9]+\.(?:[0-9]{1,2}|[0-9]{4,})")
 _SCALES = {"k": 1e3, "K": 1e3, "M": 1e6, None: 1.0}
 
 
@@ -47,6 +48,8 @@ def read_number(cell: Any, decimal: str = ".") -> Reading | None:
         return None
     if cell.isascii() and cell.isdigit():
         return Reading(float(cell))
+    if _SIMPLE.fullmatch(cell):
+        return Reading(float(cell), ".")
     text = tidy(cell if cell.isascii() else cell.translate(_SAME_SIGNS))
     if text.startswith("(") and text.endswith(")"):  # an accountant's minus
         text = "-" + text[1:-1]
@@ -108,6 +111,10 @@ class Survey:
         if self.unit.isalpha() and units[self.unit] * 4 < units[""]:
             self.unit = ""
 
+    def doubtful(self) -> list[str]:
+        """The cells whose value depends on the decimal mark."""
+        return [cell for cell, reading in self._readings.items() if read_number(cell, ",") != reading]
+
     def finds_numbers(self) -> bool:
         """Whether the cells are quantities, give or take a little junk."""
         good = {cell: reading for cell, reading in self._readings.items() if reading.unit in ("", self.unit)}
@@ -150,5 +157,6 @@ def find_missing_code(values: np.ndarray) -> float | None:
     if not len(steps):
         return None
     least, quarter, most = np.quantile(rest, [0, 0.25, 0.95])
-    far = max(1.5 * (quarter - least), 0.1 * (most - least), 5 * np.median(steps))
+    # Where other values are negative too, the lowest could be just the end of a long tail.
+    far = max(1.5 * (quarter - least) * (least < 0), 0.05 * (most - least), 5 * np.median(steps))
     return lowest if least - lowest > far else None

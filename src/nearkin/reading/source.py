@@ -1,6 +1,7 @@
 """The door: any kind of frame in, and results out in the same kind."""
 
 import difflib
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -16,14 +17,14 @@ from nearkin.reading.categories import exact_labels
 from nearkin.reading.cells import Cells
 from nearkin.reading.column import Column, ReadOptions
 from nearkin.reading.filling import fill_array, fill_series
-from nearkin.reading.words import counted, fold, name_key, quoted
+from nearkin.reading.words import as_text, counted, fold, name_key, quoted
 
 
 @dataclass(frozen=True, eq=False)
 class Source:
     """A table's cells as they came, by column.
 
-    `options` and `usual_decimal` come with a file. `first_batch` is the start of a file that is read in batches,
+    `options`, `separator` and `notes` come with a file. `first_batch` is the start of a file that is read in batches,
     and decides how all of them are read.
     """
 
@@ -33,7 +34,7 @@ class Source:
     named: bool = True
     native: Any = None
     options: ReadOptions = field(default_factory=ReadOptions)
-    usual_decimal: str | None = None
+    separator: str | None = None
     notes: tuple[str, ...] = ()
     first_batch: "Source | None" = None
 
@@ -80,6 +81,12 @@ class Source:
     @property
     def names(self) -> list[str]:
         return list(self.columns)
+
+    @cached_property
+    def saved_index(self) -> list[str]:
+        """Columns that only hold the row numbers of the program that saved the table."""
+        named = [name for name in self.columns if re.fullmatch(r"(Unnamed: 0(\.\d+)?|__index_level_\d+__)?", name)]
+        return [name for name in named if all(as_text(cell).isdecimal() for cell in self.columns[name].sample)]
 
     @cached_property
     def _spellings(self) -> list[dict[str, str]]:

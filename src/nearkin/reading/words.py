@@ -14,6 +14,11 @@ BLANKS = frozenset({"", "?", "n/a", "#n/a", "<na>", "nan", "nat", "null", "\\n",
 GAPS = BLANKS | {"na", "n.a.", "none", "nil", "missing", "unknown", ".", "..", "-", "--", "\N{EN DASH}", "\N{EM DASH}"}
 TRUTH = dict.fromkeys(["true", "t", "yes", "y"], True) | dict.fromkeys(["false", "f", "no", "n"], False)
 
+# Characters that a terminal would act on, or that reorder the text around them, and how each is shown instead.
+_CONTROLS = [*range(32), *range(127, 160), *range(0x202A, 0x202F), *range(0x2066, 0x206A)]
+CONTROL_ESCAPES = {code: ascii(chr(code))[1:-1] for code in _CONTROLS}
+
+_STRAIGHT = str.maketrans("\u2018\u2019\u201c\u201d\u2013\u2014", "''\"\"--")  # undoes a word processor's punctuation
 _PLAIN_NUMBER = re.compile(r"[-+]?[0-9]{1,15}(?:[.,][0-9]+)?")
 
 
@@ -21,11 +26,17 @@ def as_text(value: Any) -> str:
     """A cell as a person would write it: 2.0 is `2`."""
     if isinstance(value, str):
         return str(value)
-    if isinstance(value, float | np.floating) and value.is_integer() and abs(value) < 1e16:
+    if isinstance(value, float | np.floating) and value.is_integer() and abs(float(value)) < 1e16:
         return str(int(value))
     if isinstance(value, datetime):
         return str(value).removesuffix(" 00:00:00")
     return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+
+
+def unambiguous(value: float) -> str:
+    """A number as text that reads the same in any style: 1.125 is `1.1250`, which nobody takes for thousands."""
+    text = as_text(value)
+    return text + "0" if text[-4:-3] == "." and text[-3:].isdigit() else text
 
 
 def tidy(text: str) -> str:
@@ -40,7 +51,7 @@ def fold(text: str) -> str:
 
 def meaning(text: str) -> str | float:
     """The loosest reading of a label, under which `1`, `01`, `1.0`, `yes` and `TRUE` are the same."""
-    folded = fold(text)
+    folded = fold(text).translate(_STRAIGHT)
     if folded in TRUTH:
         return float(TRUTH[folded])
     return float(folded.replace(",", ".")) if _PLAIN_NUMBER.fullmatch(folded) else folded

@@ -1,0 +1,124 @@
+"""From a sheet's cells to a table: names its columns, and clears away titles, totals and empty rows and columns."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import polars as pl
+
+from nearkin.errors import InputError
+from nearkin.reading.files.header import SAMPLE_ROWS, Row, find_header, is_blank
+from nearkin.reading.numbers import read_number
+from nearkin.reading.words import as_text, counted, fold, quoted, tidy
+
+_PATTERN = re.compile(r"\*|\^.*\$")  # polars takes such a name for a choice of columns
+_TOTALS = {"total", "totals", "grand total", "sum", "summe", "gesamt", "totaal", "totale"}
+
+
+class Grid:
+    """Learns the layout from a sheet's first rows. `clean` then takes the batches below the header, in order."""
+
+    def __init__(self, rows: Sequence[Row], header_row: int | None, layouts: Sequence[Sequence[str]]) -> None:
+        if all(is_blank(cell) for row in rows for cell in row):
+            raise InputError("It is empty.")
+        if header_row is None:
+            header, self.first_row = find_header(rows[:SAMPLE_ROWS], layouts[0] if layouts else ())
+        elif header_row > len(rows):
+            raise InputError(f"The header cannot be row {header_row}, as that is past the first {len(rows)} rows.")
+        else:
+            header, self.first_row = header_row - 1 if header_row else None, header_row
+        self.named = header is not None
+        self._header = (
+            [] if header is None else ["" if is_blank(cell) else tidy(as_text(cell)) for cell in rows[header]]
+        )
+        self._widths = {len(names) for names in layouts}
+        self._names: dict[int, str] = {}
+        self._rows_read = self.first_row
+        self._empty_rows = 0
+        self._notes = [] if self.named else ["There is no header, so the columns are numbered from 0."]
+        skipped = [row for at, row in enumerate(rows[: self.first_row]) if at != header and not all(map(is_blank, row))]
+        if skipped:
+            starts = quoted(next(cell for cell in row if not is_blank(cell)) for row in skipped)
+            self._notes.append(f"Skipped {counted(len(skipped), 'line')} of titles or units above the data: {starts}.")
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return (*self._notes, *([f"Skipped {counted(self._empty_rows, 'empty row')}."] if self._empty_rows else []))
+
+    def clean(self, frame: pl.DataFrame, last: bool) -> pl.DataFrame:
+        first = not self._names
+        if first:
+            self._names = self._choose_names(frame)
+        self._refuse_strays(frame)
+        self._rows_read += len(frame)
+        frame = pl.DataFrame([frame.to_series(at).alias(name) for at, name in self._names.items()])
+        empty = _empty_rows(frame)
+        # Rows of bare separators are queries with nothing known, if there is no other row.
+        if empty.any() and not (first and last and empty.all() and self._widths):
+            self._empty_rows += int(empty.sum())
+            frame = frame.filter(~empty)
+        if last and len(frame) > 2 and _ends_in_total(frame):
+            self._notes.append("Skipped the last row, which holds totals.")
+            return frame[:-1]
+        return frame
+
+    def _choose_names(self, frame: pl.DataFrame) -> dict[int, str]:
+        header = self._header + [""] * (frame.width - len(self._header))
+        used = [at for at, name in enumerate(header) if name or _filled(frame.to_series(at)).any()]
+        if not self.named:
+            width = frame.width if frame.width in self._widths else max(used, default=0) + 1
+            return {at: str(at) for at in range(width)}
+        end = max((at + 1 for at, name in enumerate(header) if name), default=0)
+        beyond = [at for at in used if at >= end]
+        if beyond == [end] and header[0] and _are_row_names(frame, end):  # R writes no name above its row names
+            return dict(enumerate(_unique(["", *header[:end]])))
+        # A few cells past the header mean rows that were split in the wrong place, not a column without a name.
+        kept = [at for at in used if at < end or _filled(frame.to_series(at)).sum() > 0.9 * len(frame)]
+        return dict(zip(kept, _unique([header[at] for at in kept]), strict=True))
+
+    def _refuse_strays(self, frame: pl.DataFrame) -> None:
+        for at in range(frame.width):
+            if at not in self._names and len(rows := _filled(frame.to_series(at)).arg_true()):
+                raise InputError(
+                    f"Row {self._rows_read + rows[0] + 1:,} has {quoted([frame[rows[0], at]])} in column {at + 1}, "
+                    "which has no name. Name that column, or put quotes around any cell that holds the separator."
+                )
+
+
+def _filled(series: pl.Series) -> pl.Series:
+    if series.dtype != pl.String:
+        return series.is_not_null()
+    return series.str.contains(r"[^\s,;]").fill_null(False)
+
+
+def _empty_rows(frame: pl.DataFrame) -> pl.Series:
+    empty = pl.repeat(True, len(frame), eager=True)
+    for series in frame:
+        if empty.any():
+            empty &= ~_filled(series)
+    return empty
+
+
+def _are_row_names(frame: pl.DataFrame, last: int) -> bool:
+    return frame.to_series(0).n_unique() == len(frame) > 2 and _filled(frame.to_series(last)).sum() > 0.9 * len(frame)
+
+
+def _ends_in_total(frame: pl.DataFrame) -> bool:
+    cells: list[tuple[int, Any]] = [(at, cell) for at, cell in enumerate(frame.row(-1)) if not is_blank(cell)]
+    if not cells or fold(as_text(cells[0][1])).rstrip(":") not in _TOTALS:
+        return False
+    (at, label), *others = cells
+    return (frame.to_series(at) == label).sum() == 1 and all(read_number(cell) for _, cell in others)
+
+
+def _unique(header: list[str]) -> list[str]:
+    """Names for every column, as pandas gives them: `Unnamed: 0` for none, and `age.1` for a second `age`."""
+    names: dict[str, None] = {}
+    written, copies = set(header), dict.fromkeys(header, 0)
+    for at, name in enumerate(header):
+        chosen = name or f"Unnamed: {at}"
+        while chosen in names or (chosen != name and chosen in written) or _PATTERN.fullmatch(chosen):
+            copies[name] += 1
+            chosen = f"{name}.{copies[name]}"
+        names[chosen] = None
+    return list(names)

@@ -1,0 +1,128 @@
+"""Which row of a sheet is the header, and where the data start."""
+
+import re
+from collections.abc import Sequence
+from itertools import pairwise
+from statistics import median_high
+from typing import Any
+
+from nearkin.reading.dates import read_date, read_time
+from nearkin.reading.numbers import read_number
+from nearkin.reading.words import GAPS, as_text, fold, name_key
+
+Row = Sequence[Any]
+SAMPLE_ROWS = 100
+_MOST_COLUMNS = 100  # more would add time and no evidence
+
+
+def find_header(rows: Sequence[Row], expected: Sequence[str] = ()) -> tuple[int | None, int]:
+    """The header's position among a sheet's first rows, or None, and the position of the first row of data.
+
+    `expected` holds names that the header is likely to have.
+    """
+    sheet = _Sheet([row[:_MOST_COLUMNS] for row in rows])
+    header = _row_of_names(rows, expected)
+    if header is None:
+        first = sheet.first_data_row()
+        header = sheet.best_header_above(first)
+        if header is None and not sheet.is_numbered_header(first) and not sheet.is_wordy_header(first):
+            return None, first
+        header = first if header is None else header
+    return header, header + 1 + sheet.holds_units(header + 1)
+
+
+def is_blank(cell: Any) -> bool:
+    """Whether a cell is empty, or holds only separators that a spreadsheet has padded the line with."""
+    return cell is None or (isinstance(cell, str) and not cell.strip(" \t\N{NO-BREAK SPACE},;"))
+
+
+def _row_of_names(rows: Sequence[Row], expected: Sequence[str]) -> int | None:
+    wanted = {name_key(name) for name in expected if not name.isdecimal()}
+    if not wanted:
+        return None
+    matches = [len(wanted & {name_key(cell) for cell in row if isinstance(cell, str)}) for row in rows[:30]]
+    return matches.index(max(matches)) if 2 * max(matches, default=0) >= len(wanted) else None
+
+
+def _is_word(cell: Any) -> bool:
+    return not is_blank(cell) and fold(as_text(cell)) not in GAPS and not _is_value(cell)
+
+
+def _is_value(cell: Any) -> bool:
+    if not isinstance(cell, str):
+        return cell is not None
+    return any(read(cell) is not None for read in (read_number, read_date, read_time))
+
+
+class _Sheet:
+    """A header shows itself by having words above columns that hold numbers or dates: the typed columns."""
+
+    def __init__(self, rows: list[Row]) -> None:
+        self.rows = rows
+        self.filled = [sum(not is_blank(cell) for cell in row) for row in rows]
+        used = [at for at, count in enumerate(self.filled) if count]
+        body = used[len(used) // 2 :][:20]
+        typical = median_high([self.filled[at] for at in body] or [0])
+        self.wide = [at for at in used if 2 * self.filled[at] > typical]
+        columns = list(zip(*(rows[at] for at in body), strict=True))
+        self.typed = [
+            at for at, cells in enumerate(columns) if sum(map(_is_value, cells)) >= max(1, sum(map(_is_word, cells)))
+        ]
+        self.untyped = [at for at in range(len(columns)) if at not in self.typed]
+
+    def _count(self, row: int) -> tuple[int, int]:
+        """How many values and how many words a row has in the typed columns."""
+        cells = [self.rows[row][at] for at in self.typed]
+        return sum(map(_is_value, cells)), sum(map(_is_word, cells))
+
+    def first_data_row(self) -> int:
+        rows = [row for row in self.wide if not self._is_detail(row)]
+        valued = (row for row in rows for values, words in [self._count(row)] if values > words)
+        return next(valued, rows[0] if rows else 0)
+
+    def _is_detail(self, row: int) -> bool:
+        """Whether a row belongs to a few lines such as `Exported, 2024-01-31`, set off above the real header."""
+        gap = next((at for at in range(row, min(len(self.rows) - 2, 15)) if not self.filled[at]), None)
+        below = next((at for at in self.wide if gap is not None and at > gap), None)
+        if below is None or self.filled[below] < self.filled[row]:
+            return False
+        values, words = self._count(below)
+        return words > 0 and not values and len(self.typed) == words
+
+    def best_header_above(self, first: int) -> int | None:
+        """Of the rows of words above the data, the one with the most names. Titles, groups and units have fewer."""
+        rows = [row for row in self.wide if row < first and self._count(row)[1] and not self._is_detail(row)]
+        return max(rows, key=lambda row: len({cell for cell in self.rows[row] if not is_blank(cell)}), default=None)
+
+    def _recurring(self, row: int) -> int:
+        """How many of a row's words come again below it, as data do and names don't."""
+        words = [at for at in self.untyped if not is_blank(self.rows[row][at])]
+        return sum(any(later[at] == self.rows[row][at] for later in self.rows[row + 1 :]) for at in words)
+
+    def is_numbered_header(self, row: int) -> bool:
+        """Whether a row of numbers names the columns, as `0, 1, 2` and `2019, 2020` do."""
+        numbers = [int(text) for text in map(as_text, self.rows[row]) if re.fullmatch("[0-9]{1,4}", text)]
+        if len(numbers) < 2 or len(numbers) < self._count(row)[0] or self._recurring(row):
+            return False
+        in_step = all(later == earlier + 1 for earlier, later in pairwise(numbers))
+        return in_step and (1900 <= numbers[0] <= 2100 or (numbers[0] < 2 and len(numbers) >= 3 + 2 * numbers[0]))
+
+    def is_wordy_header(self, row: int) -> bool:
+        """Whether a row heads a table that has only words, or has words where the rest have numbers."""
+        values, words = self._count(row)
+        if values:
+            return words > 0 and len(self.rows) > row + 1 and not self._count(row + 1)[1] and self._names_all(row)
+        return not self.typed and 2 * self._recurring(row) < self.filled[row]
+
+    def _names_all(self, row: int) -> bool:
+        cells = [as_text(cell) for cell in self.rows[row] if not is_blank(cell)]
+        return len(set(cells)) == len(cells) and not self._recurring(row) and not any("." in cell for cell in cells)
+
+    def holds_units(self, row: int) -> bool:
+        """Whether the row below the header has units in the typed columns, and nothing in the others."""
+        if row + 1 >= len(self.rows) or not self.typed:
+            return False
+        values, words = self._count(row)
+        others = [as_text(self.rows[row][at]) for at in self.untyped if _is_word(self.rows[row][at])]
+        dashes = all(as_text(self.rows[row][at]).startswith("-") for at in self.typed) and len(self.typed) > 1
+        return not values and (words > 0 or dashes) and all(text[0] in "([" for text in others)

@@ -1,0 +1,30 @@
+"""The most that a table file may hold. Each limit is far above real use, and stops a small file from filling memory."""
+
+from nearkin.errors import InputError
+
+COLUMNS = 20_000
+CELL_CHARACTERS = 1_000_000
+LINE_CHARACTERS = 16_000_000
+CELLS_AT_ONCE = 1_000_000_000
+SHEET_CELLS = 50_000_000
+UNPACKED_BYTES = 1_000_000_000
+UNPACKED_RATIO = 300
+ALWAYS_UNPACKED_BYTES = 20_000_000
+
+
+def check(amount: int, limit: int, what: str, remedy: str) -> None:
+    if amount > limit:
+        raise InputError(f"It has more than {limit:,} {what}, which is the limit. {remedy}")
+
+
+def check_columns(count: int) -> None:
+    check(count, COLUMNS, "columns", "Keep the columns that you need, or search them as vectors in a .npy file.")
+
+
+def check_cell(length: int) -> None:
+    check(length, CELL_CHARACTERS, "characters in one cell", "Shorten the cell, or look for a quote that isn't closed.")
+
+
+def check_unpacked(unpacked: int, packed: int) -> None:
+    if unpacked > ALWAYS_UNPACKED_BYTES:
+        check(unpacked // max(packed, 1), UNPACKED_RATIO, "bytes inside for each packed byte", "Unpack it first.")

@@ -1,0 +1,161 @@
+"""Open a table file of any format, whole or in batches."""
+
+import io
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, field, replace
+from itertools import chain
+from os import PathLike
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import polars as pl
+
+from nearkin import progress
+from nearkin.errors import InputError
+from nearkin.reading.column import ReadOptions
+from nearkin.reading.files import excel, limits, streams
+from nearkin.reading.files.delimited import Delimited
+from nearkin.reading.files.grid import Grid
+from nearkin.reading.files.header import SAMPLE_ROWS
+from nearkin.reading.source import Source
+
+Place = str | PathLike[str] | BinaryIO
+Layouts = Sequence[Sequence[str]]
+
+_WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_BATCH_CELLS = 2_000_000
+
+
+@dataclass(frozen=True)
+class FileOptions:
+    """What the user says about a file. `header_row` counts from 1, and 0 means that there is no header."""
+
+    encoding: str | None = None
+    separator: str | None = None
+    sheet: str | None = None
+    header_row: int | None = None
+    reading: ReadOptions = field(default_factory=ReadOptions)
+
+
+def read_source(place: Place, options: FileOptions | None = None, layouts: Layouts = ()) -> Source:
+    """A whole file. `layouts` are the lists of names that a model knows, which help to find the header."""
+    frames, cells = [], 0
+    for batch in _batches(place, options or FileOptions(), layouts, in_batches=False):
+        frames.append(batch.native)
+        cells += len(batch) * len(batch.names)
+        _check_cells(cells, place)
+    return _with_frame(batch, pl.concat(frames))
+
+
+def read_batches(place: Place, options: FileOptions | None = None, layouts: Layouts = ()) -> Iterator[Source]:
+    """A file in batches of bounded size, at least one. The last carries all the notes."""
+    first = None
+    for batch in _batches(place, options or FileOptions(), layouts, in_batches=True):
+        yield replace(batch, first_batch=first)
+        first = batch if first is None else first
+
+
+def describe(place: Place) -> str:
+    if isinstance(place, str | PathLike):
+        return "standard input" if place == "-" else str(place)
+    return str(getattr(place, "name", "the table"))
+
+
+def _check_cells(count: int, place: Place) -> None:
+    if count > limits.CELLS_AT_ONCE:
+        raise InputError(f"{describe(place)} has more than the limit of {limits.CELLS_AT_ONCE:,} cells. Use a sample.")
+
+
+def _with_frame(source: Source, frame: pl.DataFrame) -> Source:
+    return replace(source, columns=Source.of(frame).columns, length=len(frame), native=frame)
+
+
+def _batches(place: Place, options: FileOptions, layouts: Layouts, in_batches: bool) -> Iterator[Source]:
+    try:
+        for batch in _by_format(place, options, layouts, in_batches):
+            yield replace(batch, options=options.reading)
+    except InputError as error:
+        raise InputError(f"Cannot read {describe(place)}. {error}") from None
+    except OSError as error:
+        raise InputError(f"Cannot read {describe(place)}: {error.strerror or error}.") from None
+
+
+def _by_format(place: Place, options: FileOptions, layouts: Layouts, in_batches: bool) -> Iterator[Source]:
+    path = Path(place).expanduser().absolute() if isinstance(place, str | PathLike) and place != "-" else None
+    if path and path.is_dir():
+        parts = sorted(part for part in path.rglob("*.parquet") if part.is_file())
+        if not parts:
+            raise InputError("It is a folder with no .parquet files. Name a file.")
+        yield from _parquet(parts, in_batches)
+        return
+    stream: Any = sys.stdin.buffer if place == "-" else place
+    with open(path, "rb") if path else nullcontext(stream) as file:
+        if path and path.is_file() and _is_parquet(file.peek(8)):
+            yield from _parquet([path], in_batches)
+            return
+        blocks = _reporting(file, path.stat().st_size if path else 0)
+        start = next(blocks, b"")
+        blocks = chain([start], blocks)
+        if _is_parquet(start):
+            yield from _parquet(streams.whole(blocks), in_batches)
+        elif start.startswith(_WORKBOOK_STARTS):
+            yield _sheet(streams.whole(blocks), options, layouts)
+        elif start.startswith((b"\x93NUMPY", b"%PDF", b"\x89PNG", b"\x80\x04", b"\x80\x05")):
+            raise InputError("It is not a table that nearkin can read. Save it as CSV, Excel or Parquet.")
+        else:
+            yield from _text(blocks, options, layouts)
+
+
+def _is_parquet(start: bytes) -> bool:
+    return start.startswith(b"PAR1") and not start[4:5].isalnum() and start[4:5] not in b",;\t _"
+
+
+def _reporting(file: BinaryIO, size: int) -> Iterator[bytes]:
+    with progress.stage("Reading" if size > streams.BLOCK_BYTES else None, size) as advance:
+        done = 0
+        for block in streams.byte_blocks(file):
+            yield block
+            if size:
+                advance(-done + (done := file.tell()))
+
+
+def _text(blocks: Iterable[bytes], options: FileOptions, layouts: Layouts) -> Iterator[Source]:
+    text = Delimited(streams.text_blocks(blocks, options.encoding), options.separator)
+    frames = iter(text)
+    first = next(frames)
+    grid = Grid(first.head(max(SAMPLE_ROWS, options.header_row or 0)).rows(), options.header_row, layouts)
+    frame: pl.DataFrame | None = first[grid.first_row :]
+    while frame is not None:
+        current, frame = frame, next(frames, None)
+        source = Source.of(grid.clean(current, last=frame is None))
+        yield replace(source, named=grid.named, notes=grid.notes, separator=text.separator)
+
+
+def _sheet(workbook: io.BytesIO, options: FileOptions, layouts: Layouts) -> Source:
+    rows, notes = excel.read_rows(workbook, options.sheet)
+    margin = next((at for at in range(len(rows[0]) if rows else 0) if any(row[at] != "" for row in rows)), 0)
+    rows = [row[margin:] for row in rows] if margin else rows
+    grid = Grid(rows[: max(SAMPLE_ROWS, options.header_row or 0)], options.header_row, layouts)
+    frame = grid.clean(excel.frame_of(rows[grid.first_row :], len(rows[0])), last=True)
+    return replace(Source.of(frame), named=grid.named, notes=notes + grid.notes)
+
+
+def _parquet(files: list[Path] | io.BytesIO, in_batches: bool) -> Iterator[Source]:
+    try:
+        table = pl.scan_parquet(files, glob=False)
+        width, length = len(table.collect_schema()), table.select(pl.len()).collect().item()
+        limits.check_columns(width)
+        limits.check(0 if in_batches else width * length, limits.CELLS_AT_ONCE, "cells", "Use a sample.")
+        step = max(1, _BATCH_CELLS // max(width, 1) if in_batches else length)
+        with progress.stage("Reading" if length > step else None, length) as advance:
+            for start in range(0, max(length, 1), step):
+                frame = table.slice(start, step).collect()
+                for series in frame.select(pl.col(pl.String)):
+                    limits.check_cell(series.str.len_bytes().max() or 0)  # type: ignore[arg-type]
+                yield Source.of(frame)
+                advance(len(frame))
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+        cause = str(error).partition("\n")[0][:200]
+        raise InputError(f"It is not whole and uniform Parquet ({cause}). Save or copy it again.") from None

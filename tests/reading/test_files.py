@@ -1,0 +1,228 @@
+import csv
+import gzip
+import io
+import lzma
+import warnings
+from contextlib import suppress
+from datetime import date
+
+import polars as pl
+import pytest
+import xlsxwriter
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from nearkin import InputError, read_table
+from nearkin.reading import apply_records, learn_columns
+from nearkin.reading.files import limits, read_batches, read_source, streams
+
+NAMES = ["name", "city", "amount", "rate", "joined"]
+ROWS = [
+    ("José Müller", "Zürich", 1250.5, 0.125, date(2020, 3, 14)),
+    ("Lee, Ann", "Paris", -30.0, 0.5, date(2021, 11, 2)),
+    ('Bob "B" O\'Neil', "Paris", 45000.0, 0.25, date(2019, 1, 25)),
+    ("Eve", "Orléans", None, 0.75, date(2022, 7, 4)),
+    ("Zoë", "Zürich", 1234567.25, 0.1, date(2018, 12, 31)),
+]
+
+
+def written(rows=(NAMES, *ROWS), number=str, **dialect):
+    text = io.StringIO()
+    cells = [[number(cell) if isinstance(cell, float) else cell for cell in row] for row in rows]
+    csv.writer(text, **{"lineterminator": "\n"} | dialect).writerows(cells)
+    return text.getvalue()
+
+
+def workbook(sheets, margin=0):
+    file = io.BytesIO()
+    with xlsxwriter.Workbook(file, {"default_date_format": "yyyy-mm-dd"}) as book:
+        for rows in sheets:
+            sheet = book.add_worksheet()
+            for at, row in enumerate(rows):
+                sheet.write_row(at + margin, margin, row)
+    return file.getvalue()
+
+
+def parquet():
+    file = io.BytesIO()
+    pl.DataFrame(ROWS, NAMES, orient="row").write_parquet(file)
+    return file.getvalue()
+
+
+def read(content, **options):
+    return read_table(io.BytesIO(content.encode() if isinstance(content, str) else content), **options)
+
+
+def german(value):
+    return f"{value:,}".translate(str.maketrans(",.", ".,"))
+
+
+PLAIN = written()
+SAVED = {
+    "plain": PLAIN,
+    "tabs": written(delimiter="\t"),
+    "bars": written(delimiter="|"),
+    "all quoted": written(quoting=csv.QUOTE_ALL),
+    "decimal commas": written(number=german, delimiter=";"),
+    "quoted decimal commas": written(number=german),
+    "grouping and currency": written(number=lambda value: f"${value:,}"),
+    "units": written(number=lambda value: f"{value} kg"),
+    "padded": written(delimiter="\x01", quoting=csv.QUOTE_NONNUMERIC).replace("\x01", ", "),
+    "crlf": written(lineterminator="\r\n"),
+    "cr": written(lineterminator="\r"),
+    "bom": PLAIN.encode("utf-8-sig"),
+    "cp1252": PLAIN.encode("cp1252"),
+    "utf-16": written(delimiter="\t").encode("utf-16"),
+    "gzip": gzip.compress(PLAIN.encode()),
+    "xz": lzma.compress(PLAIN.encode()),
+    "title": "Customers, 2024\n\n" + PLAIN,
+    "padded title": "Customers,,,,\n,,,,\n" + PLAIN,
+    "details": "Exported,2024-01-31\nBy,Ann\n\n" + PLAIN,
+    "separator line": "sep=;\n" + written(delimiter=";"),
+    "groups and units": written([["who", "", "money", "", "when"], NAMES, ["", "", "$", "%", ""], *ROWS]),
+    "surplus separators": PLAIN.replace("\n", ",,\n"),
+    "uneven separators": PLAIN.replace("14\n", "14,,,\n"),
+    "empty rows": PLAIN.replace("\nEve", "\n\n,,,,\n  \nEve") + ",,,,\n\n",
+    "empty column": written([(row[0], "", *row[1:]) for row in (NAMES, *ROWS)]),
+    "totals": PLAIN + "Total,,1280787.75,1.725,\n",
+    "pandas index": written([["", *NAMES], *((at * 3, *row) for at, row in enumerate(ROWS))]),
+    "r index": written([NAMES, *((at + 1, *row) for at, row in enumerate(ROWS))]),
+    "question marks": PLAIN.replace(",,", ",?,"),
+    "stray spaces": PLAIN.replace("city", " city ").replace("Orléans", " Orléans "),
+    "parquet": parquet(),
+    "excel": workbook([[NAMES, *ROWS]]),
+    "excel with notes": workbook([[["Read me"]], [["Customers"], [], NAMES, *ROWS]], margin=2),
+}
+
+
+@pytest.mark.parametrize("way", SAVED)
+def test_one_table_saved_in_many_ways(way):
+    table = read(SAVED[way])
+    assert (table.columns, table.rows()) == (NAMES, ROWS)
+
+
+@pytest.mark.parametrize(
+    ("text", "names", "rows"),
+    [
+        ("1,2.5,a\n3,4.5,b\n", ["0", "1", "2"], [(1, 2.5, "a"), (3, 4.5, "b")]),
+        ("1,5;2,5\n3,5;4,5\n", ["0", "1"], [(1.5, 2.5), (3.5, 4.5)]),
+        (" 1  2.5 ?\n10  3.5 4\n", ["0", "1", "2"], [(1, 2.5, None), (10, 3.5, 4)]),
+        ("p,x\ne,x\np,b\n", ["0", "1"], [("p", "x"), ("e", "x"), ("p", "b")]),
+        ("kind,cap\ne,x\np,x\n", ["kind", "cap"], [("e", "x"), ("p", "x")]),
+        ("land,2019,2020\nPeru,5,7\nChad,1,9\n", ["land", "2019", "2020"], [("Peru", 5, 7), ("Chad", 1, 9)]),
+        ("0,1,2\n5,7,1\n", ["0", "1", "2"], [(5, 7, 1)]),
+        ("name\nAnn Lee\nBob Ray\n", ["name"], [("Ann Lee",), ("Bob Ray",)]),
+        ("a,a,\n1,2,3\n", ["a", "a.1", "Unnamed: 2"], [(1, 2, 3)]),
+        ('size,n\n5" disk,1\n8" disk,2\n', ["size", "n"], [('5" disk', 1), ('8" disk', 2)]),
+        ("^a.*$,*\n1,2\n", ["^a.*$.1", "*.1"], [(1, 2)]),
+        ("a,b\n", ["a", "b"], []),
+        ("a,b\n1,2", ["a", "b"], [(1, 2)]),
+    ],
+)
+def test_headers_and_odd_shapes(text, names, rows):
+    table = read(text)
+    assert (table.columns, table.rows()) == (names, rows)
+
+
+def test_options_override_what_is_detected():
+    assert read("a;b\n1;2\n", header_row=0).rows() == [("a", "b"), ("1", "2")]
+    assert read("a:b\n1:2\n", separator=":").rows() == [(1, 2)]
+    assert read("a,b\nŁódź,1\n".encode("cp1250"), encoding="cp1250")["a"][0] == "Łódź"
+    assert read(workbook([[NAMES, *ROWS], [["a"], [1]]]), sheet="sheet2").rows() == [(1,)]
+
+
+def test_junk_is_reported():
+    with pytest.warns(UserWarning, match="price: 1 unreadable cell.*Ask"):
+        assert read("price\n1\n2\n3\n4\nAsk\n")["price"].to_list() == [1, 2, 3, 4, None]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"", "empty"),
+        (b"a,b\n1,2\n3,4,5\n6,7\n", "Row 3 has '5' in column 3"),
+        (b'a,b\n1,"x\n2,y\n3,z\n', "quote opens on line 2"),
+        (b'a,b\n1,"x\n2,y\n3,"z\n', "quote opens on line 2"),
+        (gzip.compress(PLAIN.encode())[:-20], "cut short"),
+        (parquet()[:-20], "Parquet"),
+        (workbook([ROWS])[:-200], "workbook"),
+        (bytes(range(256)) * 20, "not a table"),
+    ],
+    ids=range(8),
+)
+def test_damaged_files_get_a_clear_error(content, message):
+    with pytest.raises(InputError, match=message):
+        read(content)
+
+
+def test_a_missing_file_is_named(tmp_path):
+    with pytest.raises(InputError, match=r"absent\.csv: No such file"):
+        read_table(tmp_path / "absent.csv")
+
+
+def far_off_cell():
+    file = io.BytesIO()
+    with xlsxwriter.Workbook(file) as book:
+        sheet = book.add_worksheet()
+        sheet.write(0, 0, "a")
+        sheet.write(1_000_000, 16_000, "b")
+    return file.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: "a," * limits.COLUMNS + "a\n", "20,000 columns"),
+        (lambda: "a,b\n1," + "x" * (limits.CELL_CHARACTERS + 1), "in one cell"),
+        (lambda: "x" * (limits.LINE_CHARACTERS + 1), "in one line"),
+        (lambda: gzip.compress(b"a,b\n" + b"1,1\n" * 7_000_000, 6), "packed byte"),
+        (lambda: "a," * 9000 + "\n" + "1,1\n" * 9000, "far fewer"),
+        (far_off_cell, "cells in a sheet"),
+    ],
+)
+def test_input_past_a_limit_is_refused(make, message):
+    with pytest.raises(InputError, match=message):
+        read(make())
+
+
+@pytest.fixture
+def small_blocks(monkeypatch):
+    monkeypatch.setattr(streams, "BLOCK_BYTES", 1000)
+    monkeypatch.setattr(limits, "CELL_CHARACTERS", 500)
+
+
+def test_batches_hold_every_row_and_are_read_alike(small_blocks):
+    rows = [(at, "1,5" if at < 3 else "1.250", "two\nlines" if at < 300 else "Orléans") for at in range(400)]
+    content = written([("n", "x", "note"), *rows], delimiter=";").encode("cp1252")
+    batches = list(read_batches(io.BytesIO(content)))
+    assert len(batches) > 5
+    assert pl.concat(batch.native for batch in batches).rows() == [(str(n), x, note) for n, x, note in rows]
+    records = [column.record for column in learn_columns({"x": [1.0]})]
+    assert set(apply_records(batches[-1], records)[0].values) == {1250}
+
+
+def test_a_parquet_folder_is_read_in_order(tmp_path):
+    for part in range(3):
+        pl.DataFrame({"a": [part]}).write_parquet(tmp_path / f"[{part}].parquet")
+    assert read_table(tmp_path)["a"].to_list() == [0, 1, 2]
+
+
+def test_known_names_find_the_header_of_a_table_of_words():
+    source = read_source(io.BytesIO(b"my,list\nCap,Kind\nx,e\n"), layouts=[["kind", "cap"]])
+    assert source.native.rows() == [("x", "e")]
+
+
+@settings(derandomize=True, deadline=None, max_examples=300)
+@given(st.lists(st.sampled_from([*"\",;\t \n\n\r'=-.é\0", "1", "2.5", "a", "NA", "3/4/2020", "sep="]), max_size=25))
+def test_any_text_gives_a_table_or_a_clear_error(pieces):
+    with suppress(InputError), warnings.catch_warnings(action="ignore", category=UserWarning):
+        assert isinstance(read("".join(pieces)), pl.DataFrame)
+
+
+@settings(derandomize=True, deadline=None, max_examples=150)
+@given(st.sampled_from(["excel", "parquet", "gzip", "utf-16"]), st.integers(0, 10**6), st.integers(1, 255))
+def test_a_changed_byte_gives_a_table_or_a_clear_error(way, place, change):
+    content = bytearray(SAVED[way])
+    content[place % len(content)] ^= change
+    with suppress(InputError), warnings.catch_warnings(action="ignore", category=UserWarning):
+        assert isinstance(read(bytes(content)), pl.DataFrame)

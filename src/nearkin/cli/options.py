@@ -1,0 +1,93 @@
+"""Options that several commands share."""
+
+from collections.abc import Callable, Iterable
+from functools import wraps
+from typing import Any
+
+import click
+
+Decorator = Callable[[Any], Any]
+
+
+def together(*decorators: Decorator) -> Decorator:
+    def decorate(command: Any) -> Any:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return decorate
+
+
+def names(flag: str, name: str, help: str) -> Decorator:
+    """An option that takes column names, repeated or with commas between them. Read it with `columns`."""
+    return click.option(flag, name, multiple=True, metavar="COLUMNS", help=help)
+
+
+def columns(source: Any, given: Iterable[str]) -> tuple[str, ...]:
+    """The table's own names for these. A comma separates names unless it is part of one."""
+    listed = (name for text in given for name in ([text] if source.get(text) else text.split(",")))
+    return tuple(source.find(name) for name in listed if name.strip())
+
+
+def pairs(given: Iterable[str], flag: str) -> dict[str, float]:
+    """`NAME=NUMBER` settings, repeated or with commas between them."""
+    found = {}
+    for text in given:
+        for pair in text.split(",") if all("=" in part for part in text.split(",")) else [text]:
+            name, _, number = pair.rpartition("=")
+            try:
+                found[name.strip()] = float(number if name else "")
+            except ValueError:
+                raise click.BadParameter(f"expected NAME=NUMBER, not {pair!r}.", param_hint=flag) from None
+    return found
+
+
+as_json = click.option("--json", "as_json", is_flag=True, help="Print the summary as JSON.")
+report = click.option("--report", metavar="HTML", help="Also write a page with pictures, which works offline.")
+overwrite = click.option("--overwrite", is_flag=True, help="Allow the output to replace an input file.")
+threads = click.option("--threads", type=int, metavar="N", help="Threads to use.  [default: every core]")
+computing = together(
+    threads,
+    click.option("--device", default="cpu", metavar="cpu|cuda", help="Where to search. cuda needs nearkin[gpu]."),
+)
+deciding = together(
+    click.option("--positive", metavar="LABEL", help="The class that --threshold is about."),
+    click.option("--threshold", type=float, metavar="P", help="Predict --positive when its probability is at least P."),
+)
+writing = together(
+    click.option("-o", "--output", metavar="FILE", help="Write a .csv, .tsv, .csv.gz, .parquet or .xlsx file."),
+    click.option("--verbatim", is_flag=True, help="In CSV, put no apostrophe before text that Excel would run."),
+    overwrite,
+)
+
+_FILE_OPTIONS = together(
+    click.option("--missing", multiple=True, metavar="[COLUMN=]VALUE", help='A code for "missing". Repeatable.'),
+    click.option("--keep-negatives", is_flag=True, help='Do not take a value such as -999 for "missing".'),
+    click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark, where 1.250 could be either."),
+    click.option("--date-order", type=click.Choice(["dmy", "mdy", "ymd"]), help="How to read a date like 03/04/20."),
+    click.option("--encoding", metavar="NAME", help="The text encoding, such as cp1252.  [default: detected]"),
+    click.option("--separator", metavar="CHAR", help="The character between cells, or `tab`.  [default: detected]"),
+    click.option("--sheet", metavar="NAME", help="The sheet of a workbook.  [default: the first with a table]"),
+    click.option("--header-row", type=click.IntRange(0), metavar="N", help="The row of names, from 1. 0 means none."),
+)
+
+
+def file_options(command: Callable[..., Any]) -> Any:
+    """Add the options for reading a table. The command gets them as one argument, `files`, a FileOptions."""
+
+    @wraps(command)
+    def gathered(**given: Any) -> Any:
+        from nearkin.reading import ReadOptions
+        from nearkin.reading.files import FileOptions
+
+        missing: dict[str | None, list[str]] = {}
+        for declared in given.pop("missing"):
+            column, _, code = declared.rpartition("=")
+            missing.setdefault(column or None, []).append(code)
+        reading = ReadOptions((), missing, given.pop("date_order"), given.pop("decimal"), given.pop("keep_negatives"))
+        separator = given.pop("separator")
+        separator = {"tab": "\t", "\\t": "\t", "space": " "}.get(separator, separator)
+        files = FileOptions(given.pop("encoding"), separator, given.pop("sheet"), given.pop("header_row"), reading)
+        return command(files=files, **given)
+
+    return _FILE_OPTIONS(gathered)

@@ -1,0 +1,45 @@
+"""Where results go."""
+
+import os
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from nearkin.errors import InputError
+
+if TYPE_CHECKING:
+    import polars as pl
+
+
+def check_outputs(outputs: Iterable[str | None], inputs: Iterable[str | None], overwrite: bool) -> None:
+    """Before any work, refuse an output that cannot be written, or that would replace an input or another output."""
+    paths = [Path(output) for output in outputs if output not in (None, "-")]
+    inputs = [place for place in inputs if place is not None]
+    if len({os.path.realpath(path) for path in paths}) < len(paths):
+        raise InputError(f"Two results cannot both be written to {paths[-1]}. Give each its own name.")
+    for path in paths:
+        if path.is_dir():
+            raise InputError(f"Cannot write {path}, which is a folder. Name a file.")
+        if not path.parent.is_dir():
+            raise InputError(f"Cannot write {path}: there is no folder {path.parent}.")
+        if not overwrite and path.is_file() and any(_is_part_of(path, place) for place in inputs):
+            raise InputError(f"{path} is an input of this command. Choose another name, or add --overwrite.")
+
+
+def _is_part_of(path: Path, place: str) -> bool:
+    """Links and other spellings count, and so do the file behind standard input and the files of a folder."""
+    with suppress(OSError):
+        read = os.stat(0 if place == "-" else os.path.expanduser(place))
+        folders = path.resolve().parents if path.suffix == ".parquet" else ()
+        return any(os.path.samestat(read, written.stat()) for written in (path, *folders))
+    return False
+
+
+def frame_of(columns: Mapping[str, Any]) -> "pl.DataFrame":
+    """Arrays as a frame for `write_table`. Labels are text even when all are gaps, so that batches match."""
+    import polars as pl
+
+    from nearkin.reading import build_frame
+
+    return build_frame(columns, "polars").with_columns(pl.selectors.by_dtype(pl.Null).cast(pl.String))

@@ -12,6 +12,7 @@ _HOMES = {
     "ModelFileError": "errors",
     "Index": "search",
     "read_table": "reading.files",
+    "Recommender": "recommend",
     "load": "loading",
 }
 

@@ -1,0 +1,76 @@
+"""Holding interactions out, and scoring a model on them beside a baseline that ignores taste."""
+
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from nearkin.recommend.clicks import Ranking
+from nearkin.recommend.interactions import Interactions, as_clicks, entries, rows_of
+from nearkin.recommend.ratings import Model, RatingModel
+
+TOP = 10
+_SHARE_HELD = 0.2
+_PRIOR_RATINGS = 5
+
+
+def hold_out(data: Interactions, most_users: int, *, latest: bool) -> tuple[Interactions, csr_array]:
+    """Set aside a fifth of the history, at random or its `latest` part, of up to `most_users` who have two or more."""
+    random, sizes = np.random.default_rng(0), np.diff(data.by_user.indptr)
+    tested = np.zeros(data.n_users, bool)
+    tested[random.permutation(np.flatnonzero(sizes > 1))[:most_users]] = True
+    users = rows_of(data.by_user)
+    places = np.flatnonzero(tested[users])
+    users = users[places]
+    when = np.nan_to_num(data.times[places], nan=-np.inf) if latest and data.times is not None else np.zeros(len(users))
+    ordered = places[np.lexsort((random.random(len(places)), -when, users))]
+    held = np.zeros(len(data), bool)
+    held[ordered] = places - data.by_user.indptr[users] < np.rint(sizes * _SHARE_HELD).clip(min=1)[users]
+    return data.where(~held), entries(data.by_user, held)
+
+
+def rmse(model: Model, held: csr_array) -> float:
+    users, queries = np.unique(rows_of(held), return_inverse=True)
+    return _root_mean_square(model.predict(model.data.histories(users.astype(np.int64)), queries, held.indices) - held.data)
+
+
+def ranking_scores(model: Model, held: csr_array) -> dict[str, float]:
+    """nDCG and recall of the top ten, each a mean over the users with something held out."""
+    users = np.flatnonzero(np.diff(held.indptr))
+    return _scores(model.rank(model.data.histories(users), TOP, None), held[users])
+
+
+def report(model: Model, held: csr_array) -> dict[str, Any]:
+    """The model's scores and the baseline's. With ratings, only liked items count as hits."""
+    found: dict[str, Any] = {"held_out": held.nnz, "score": {}, "popularity": {}}
+    if isinstance(model, RatingModel):
+        by_item = model.data.by_item
+        means = (by_item.sum(axis=1) + _PRIOR_RATINGS * model.mean) / (np.diff(by_item.indptr) + _PRIOR_RATINGS)
+        found["score"]["rmse"] = rmse(model, held)
+        found["popularity"]["rmse"] = _root_mean_square(means[held.indices] - held.data)
+        held = entries(held, model.liked(held, model.data.by_user))
+    if held.nnz:
+        users = np.flatnonzero(np.diff(held.indptr))
+        found["score"] |= ranking_scores(model, held)
+        found["popularity"] |= _scores(_most_popular(model, users), held[users])
+    return found
+
+
+def _most_popular(model: Model, users: np.ndarray) -> Ranking:
+    """What these users would get if nothing were known of their taste, less what they have seen."""
+    voting = model.shortlister if isinstance(model, RatingModel) else model
+    return voting.rank(model.data.histories(np.full(len(users), -1)), TOP, None, seen=model.data.by_user[users])
+
+
+def _scores(ranking: Ranking, wanted: csr_array) -> dict[str, float]:
+    sizes, discounts = np.diff(wanted.indptr), 1 / np.log2(np.arange(TOP) + 2)
+    hits = as_clicks(wanted)[ranking.queries, ranking.items] > 0
+    best = np.cumsum(discounts)[np.minimum(sizes, TOP) - 1]
+    return {
+        "ndcg": float((discounts[ranking.ranks] / best[ranking.queries])[hits].sum() / len(sizes)),
+        "recall": float((1 / sizes[ranking.queries[hits]]).sum() / len(sizes)),
+    }
+
+
+def _root_mean_square(errors: np.ndarray) -> float:
+    return float(np.sqrt(np.mean(errors**2)))

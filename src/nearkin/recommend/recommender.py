@@ -1,0 +1,258 @@
+"""`Recommender`: the shell that speaks in real ids and in frames."""
+
+from dataclasses import asdict, replace
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from nearkin import storage
+from nearkin.errors import InputError, NearkinError
+from nearkin.reading import build_frame
+from nearkin.reading.words import quoted
+from nearkin.recommend import describing, evaluation
+from nearkin.recommend.clicks import ClickModel
+from nearkin.recommend.ids import Ids
+from nearkin.recommend.inputs import Layout, read_history, read_interactions, read_titles
+from nearkin.recommend.interactions import Histories, Interactions
+from nearkin.recommend.ledger import Ledger
+from nearkin.recommend.ratings import RatingModel, model_for
+from nearkin.recommend.saving import Fitted, pack, unpack
+from nearkin.recommend.settings import AUTO, Settings
+from nearkin.recommend.tuning import settle
+from nearkin.threads import thread_count
+
+_MOST_USERS_TESTED = 20_000
+
+
+class Recommender:
+    """Collaborative filtering by the nearest items or users, for ratings or for clicks.
+
+    >>> clicks = {"user": ["ann", "ann", "bo", "bo", "cy"], "item": ["tea", "jam", "tea", "jam", "tea"]}
+    >>> Recommender().fit(clicks).recommend("cy")["because"].to_list()
+    ['you liked tea']
+
+    Settings left at "auto" are tuned on a validation split, unless both `n_neighbors` and `similarity` are given.
+
+    based_on: "items" or "users".
+    n_neighbors: how many of them vote.
+    similarity: "cosine", "pearson", "msd" (mean squared difference) or "jaccard".
+    center: what is taken off each rating first: "baseline", "mean" or None. Clicks are never centred.
+    shrinkage: a similarity that rests on c shared users or items is multiplied by c / (c + shrinkage).
+    damping: the weight of the baseline's own vote in an estimated rating.
+    ridge: the penalty for learning the neighbours' weights (clicks, by items), or None to vote by similarity.
+    """
+
+    def __init__(
+        self,
+        based_on: str = "items",
+        n_neighbors: int | str = AUTO,
+        similarity: str = AUTO,
+        center: str | None = AUTO,
+        shrinkage: float | str = AUTO,
+        *,
+        damping: float | str = AUTO,
+        ridge: float | str | None = AUTO,
+        threads: int | None = None,
+    ) -> None:
+        self.based_on, self.n_neighbors, self.similarity, self.center = based_on, n_neighbors, similarity, center
+        self.shrinkage, self.damping, self.ridge, self.threads = shrinkage, damping, ridge, threads
+        self._state: Fitted | None = None
+
+    def __repr__(self) -> str:
+        given = [f"{name}={getattr(self, name)!r}" for name in asdict(Settings()) if getattr(self, name) != AUTO]
+        return f"Recommender({', '.join(given)})"
+
+    def fit(
+        self,
+        data: Any,
+        user: Any = AUTO,
+        item: Any = AUTO,
+        rating: Any = AUTO,
+        time: Any = AUTO,
+        *,
+        titles: Any = None,
+        grid: bool | None = None,
+        date_order: str | None = None,
+    ) -> "Recommender":
+        """Learn from a frame or file with a row per interaction, or from a grid with users down and items across.
+
+        Columns left at "auto" are found by their usual names. `rating=None` means clicks or purchases. Of repeated
+        rows the latest counts, by `time` or else by position. `titles` is a mapping, frame or file of items' titles.
+        """
+        asked = self._asked()
+        reading = read_interactions(data, Layout(user, item, rating, time, grid), date_order)
+        named = {} if titles is None else read_titles(titles, reading.layout.item)
+        ledger = Ledger.of(reading.lines)
+        settings, tuned = settle(asked, ledger.data, self.threads)
+        model = model_for(ledger.data, settings, self.threads)
+        if isinstance(model, ClickModel):
+            _ = model.ballots  # now, so that the first recommendation is as quick as any
+        self._state = Fitted(ledger, model, tuned, reading.layout, named, reading.backend, reading.notes)
+        return self
+
+    def partial_fit(self, data: Any, *, titles: Any = None, **columns: Any) -> "Recommender":
+        """Add interactions, new users and items included. The settings stay, and the neighbours are found afresh.
+
+        The columns are those of `fit`, unless they are named again.
+        """
+        if self._state is None:
+            return self.fit(data, titles=titles, **columns)
+        fitted = self._state
+        named = fitted.titles if titles is None else fitted.titles | read_titles(titles, fitted.layout.item)
+        ledger = fitted.ledger.extended(self._read_more(data, columns))
+        model = model_for(ledger.data, fitted.model.settings, self.threads)
+        self._state = replace(fitted, ledger=ledger, model=model, titles=named)
+        return self
+
+    def predict(self, users: Any, items: Any) -> np.ndarray:
+        """For each user and item, the estimated rating, or for clicks the vote. One id pairs with all of the others."""
+        ledger = self._fitted.ledger
+        user_codes, item_codes = ledger.users.codes_of(users), ledger.items.codes_of(items)
+        if len(user_codes) != len(item_codes) and 1 not in (len(user_codes), len(item_codes)):
+            raise InputError(f"Users and items go in pairs, but there are {len(user_codes):,} and {len(item_codes):,}.")
+        user_codes, item_codes = np.broadcast_arrays(user_codes, item_codes)
+        distinct, queries = np.unique(user_codes, return_inverse=True)
+        return self._fitted.model.predict(ledger.data.histories(distinct), queries, item_codes)
+
+    def recommend(self, users: Any = None, n: int = 10, *, allow: Any = None, exclude: Any = None) -> Any:
+        """The n best unseen items for each user, or for all: a frame of user, rank, item, score and because.
+
+        `allow` and `exclude` list items. Where the neighbours have too few to offer, as for an unknown user, popular
+        items make up the number, and `because` says "popular".
+        """
+        ledger, backend = self._fitted.ledger, self._fitted.backend
+        asked, codes = (ledger.users, np.arange(len(ledger.users))) if users is None else Ids.encode_given(users)
+        if (codes < 0).any():
+            raise InputError(f"User {(codes < 0).argmax():,} in the list is blank. For a stranger, use recommend_for([]).")
+        histories = ledger.data.histories(codes if users is None else ledger.users.find(asked, codes))
+        queries, columns = self._rank(histories, n, allow, exclude, backend)
+        return build_frame({"user": asked.shown(backend)[codes[queries]], **columns}, backend)
+
+    def recommend_for(self, history: Any, n: int = 10, *, allow: Any = None, exclude: Any = None) -> Any:
+        """The same for a newcomer, without a refit: a frame of rank, item, score and because.
+
+        `history` is a list of items that they liked, a mapping of items to ratings, or a frame of items and ratings.
+        Items that the model doesn't know are passed over.
+        """
+        fitted, data = self._fitted, self._fitted.ledger.data
+        ids, codes, ratings, backend = read_history(history, fitted.layout, data.rated)
+        items = fitted.ledger.items.find(ids, codes)
+        if isinstance(fitted.model, RatingModel):
+            given = np.full(len(items), np.nan) if ratings is None else ratings
+            ratings = np.where(np.isnan(given), fitted.model.highest, given)[items >= 0]
+        items = items[items >= 0]
+        row = Interactions.from_lines(np.zeros_like(items), items, (1, data.n_items), ratings).by_user
+        backend = backend or fitted.backend
+        return build_frame(self._rank(Histories(row, np.array([-1])), n, allow, exclude, backend)[1], backend)
+
+    def similar_items(self, item: Any, n: int = 10) -> Any:
+        """Up to n items with a positive similarity to this one, best first: a frame of item and similarity."""
+        codes, similarities = self._similar("items", self._fitted.ledger.items, item, n)
+        backend = self._fitted.backend
+        return build_frame({**self._item_columns(codes, backend), "similarity": similarities}, backend)
+
+    def similar_users(self, user: Any, n: int = 10) -> Any:
+        """Up to n users with a positive similarity to this one, best first: a frame of user and similarity."""
+        users, backend = self._fitted.ledger.users, self._fitted.backend
+        codes, similarities = self._similar("users", users, user, n)
+        return build_frame({"user": users.shown(backend)[codes], "similarity": similarities}, backend)
+
+    def evaluate(self, test: Any = None, **columns: Any) -> dict[str, Any]:
+        """RMSE for ratings, and nDCG and recall at 10, under "score"; and a baseline's under "popularity".
+
+        Without a `test` table, a fifth of each user's history is held out (the latest, if there are times), and
+        another model is tuned and fitted on the rest.
+        """
+        fitted = self._fitted
+        if test is not None:
+            known, held = fitted.ledger.beside(self._read_more(test, columns))
+            same = known.by_user.shape == fitted.ledger.data.by_user.shape
+            return evaluation.report(fitted.model if same else model_for(known, fitted.model.settings, self.threads), held)
+        training, held = evaluation.hold_out(fitted.ledger.data, _MOST_USERS_TESTED, latest=True)
+        if not held.nnz:
+            raise InputError("There is nothing to hold out, as no user has more than one interaction.")
+        settings, _ = settle(self._asked(), training, self.threads)
+        return evaluation.report(model_for(training, settings, self.threads), held)
+
+    @property
+    def settings_(self) -> dict[str, Any]:
+        """The settings in use, with none left at "auto"."""
+        return asdict(self._fitted.model.settings)
+
+    @property
+    def summary_(self) -> dict[str, Any]:
+        """What `summary` says, as plain values."""
+        return describing.facts(self._fitted)
+
+    def summary(self) -> str:
+        """What was read, what was repeated or set aside, and which settings were chosen."""
+        return describing.summary(self._fitted)
+
+    def save(self, path: storage.PathLike) -> None:
+        """Write a model file for `nearkin.load`. It holds every interaction, under the real ids."""
+        storage.save(path, "recommender", *pack(self._fitted, self._asked()))
+
+    @classmethod
+    def from_saved(cls, saved: storage.Saved) -> "Recommender":
+        fitted, asked = unpack(saved)
+        recommender = cls(**asdict(asked))
+        recommender._state = fitted
+        return recommender
+
+    @property
+    def _fitted(self) -> Fitted:
+        if self._state is None:
+            raise NearkinError("This Recommender is not fitted yet. Call fit first.")
+        self._state.model.threads = self.threads
+        return self._state
+
+    def _asked(self) -> Settings:
+        thread_count(self.threads)
+        return Settings(**{name: getattr(self, name) for name in asdict(Settings())}).checked()
+
+    def _read_more(self, data: Any, columns: dict[str, Any]) -> Ledger:
+        """Further interactions, of the kind that the model holds."""
+        fitted, date_order = self._fitted, columns.pop("date_order", None)
+        lines = read_interactions(data, Layout(**columns), date_order, like=fitted.layout).lines
+        if fitted.ledger.data.rated and lines.ratings is None:
+            raise InputError("The model holds ratings, so this table needs them too. Name their column with rating=.")
+        return Ledger.of(lines if fitted.ledger.data.rated else replace(lines, ratings=None))
+
+    def _rank(
+        self, histories: Histories, n: int, allow: Any, exclude: Any, backend: str
+    ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+        items, allowed = self._fitted.ledger.items, None
+        if allow is not None or exclude is not None:
+            mask = np.full(len(items) + 1, allow is None)  # unknown items fall on the spare last place
+            mask[items.codes_of([] if allow is None else allow)] = True
+            mask[items.codes_of([] if exclude is None else exclude)] = False
+            allowed = mask[:-1]
+        ranking = self._fitted.model.rank(histories, _count(n), allowed)
+        return ranking.queries, {
+            "rank": ranking.ranks + 1,
+            **self._item_columns(ranking.items, backend),
+            "score": ranking.scores,
+            "because": describing.reasons_in_words(ranking.reasons, self._fitted),
+        }
+
+    def _similar(self, side: str, ids: Ids, given: Any, n: int) -> tuple[np.ndarray, np.ndarray]:
+        (code,) = ids.codes_of([given])
+        if code < 0:
+            raise InputError(f"The model has no {side[:-1]} {quoted([given])}. Its {side} are {quoted(ids.texts)}.")
+        return self._fitted.model.similar(side, int(code), _count(n))
+
+    def _item_columns(self, codes: np.ndarray, backend: str) -> dict[str, np.ndarray]:
+        items, titles = self._fitted.ledger.items, self._fitted.titles
+        columns = {"item": items.shown(backend)[codes]}
+        if titles:
+            distinct, places = np.unique(codes, return_inverse=True)
+            names = (items.texts[code] for code in distinct.tolist())
+            columns["title"] = np.array([titles.get(name, name) for name in names], object)[places]
+        return columns
+
+
+def _count(n: Any) -> int:
+    if not isinstance(n, Integral) or isinstance(n, bool) or int(n) < 1:
+        raise InputError(f"n must be a whole number of at least 1, not {n!r}.")
+    return int(n)

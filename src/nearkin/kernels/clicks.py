@@ -56,7 +56,7 @@ def nearest_sets(
     kept: np.ndarray,
     counts: np.ndarray,
 ) -> None:
-    """For the queries from `first` on: the most similar sets other than selves[i], as heaps of negated similarities."""
+    """For the queries from `first` on: the most similar sets but selves[i], best first, and negated similarities."""
     totals, found, found_rows, every_row = scratch
     universe = np.float32(len(postings[0]) - 1)
     for line in range(len(counts)):
@@ -74,6 +74,7 @@ def nearest_sets(
         size = np.float32(queries[0][query + 1] - queries[0][query])
         _to_similarities(shared, their_sizes, count, size, universe, kind, np.float32(shrinkage))
         counts[line] = keep_largest(shared, rows, count, lanes, keys[line], kept[line])
+        sort_heap(keys[line], kept[line], counts[line])
         zero(shared, count)
 
 
@@ -140,22 +141,29 @@ def solve_ridges(
 
 @helper
 def _strongest_voters(
-    voters: Lists, query: int, ballots: Lists, slots: np.ndarray, votes: np.ndarray, reasons: np.ndarray
+    voters: Lists, query: int, ballots: Lists, slots: np.ndarray, size: int, votes: np.ndarray, reasons: np.ndarray
 ) -> None:
-    """For each item with a slot above 0, put the two voters that gave it most in reasons[slot - 1]."""
+    """For each of the `size` items with a slot above 0, put the two voters that gave it most in reasons[slot - 1]."""
     offsets, members, values = ballots
-    for slot in range(len(votes)):
+    for slot in range(size):
         votes[slot, 0], votes[slot, 1] = 0, 0
+    weakest = 0.0
     for at in range(voters[0][query], voters[0][query + 1]):
-        voter, weight = voters[1][at], voters[2][at]
+        voter, weight, changed = voters[1][at], voters[2][at], False
         for entry in range(offsets[voter], offsets[voter + 1]):
-            if slots[members[entry]] > 0:
-                slot, vote = np.uint64(slots[members[entry]] - 1), weight * values[entry]
+            vote = weight * values[entry]
+            if vote <= weakest:  # ballots run from strong to weak, so most are left at once
+                break
+            if slots[members[entry]] > 0 and vote > votes[slots[members[entry]] - 1, 1]:
+                slot, changed = slots[members[entry]] - 1, True
+                votes[slot, 1], reasons[slot, 1] = vote, voter
                 if vote > votes[slot, 0]:
                     votes[slot, 1], reasons[slot, 1] = votes[slot, 0], reasons[slot, 0]
                     votes[slot, 0], reasons[slot, 0] = vote, voter
-                elif vote > votes[slot, 1]:
-                    votes[slot, 1], reasons[slot, 1] = vote, voter
+        if changed:
+            weakest = np.inf
+            for slot in range(size):
+                weakest = min(weakest, votes[slot, 1])
 
 
 @kernel
@@ -197,7 +205,7 @@ def elect(
         sort_heap(best, chosen, size)
         for slot in range(size):
             slots[chosen[slot]] = slot + 1
-        _strongest_voters(voters, query, ballots, slots, votes, reasons[line])
+        _strongest_voters(voters, query, ballots, slots, size, votes, reasons[line])
         for item in popular:
             if size == len(chosen):
                 break

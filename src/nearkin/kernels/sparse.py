@@ -18,10 +18,10 @@ from nearkin.kernels.selection import offer
 
 Lists = tuple[np.ndarray, np.ndarray, np.ndarray]
 
-_LISTS_AHEAD = 4
 _MEMBERS_PER_LINE = 16
 _CROWDED = 8
-_BISECTIONS = 12
+_BISECTIONS = 14  # 8 for the exponent, and the rest come within 2% of the k-th lane
+_INFINITY_BITS = 0x7F800000
 
 
 def as_lists(matrix: Any, dtype: type = np.float32) -> Lists:
@@ -32,7 +32,7 @@ def as_lists(matrix: Any, dtype: type = np.float32) -> Lists:
 
 def new_lanes(k: int) -> np.ndarray:
     """Scratch space for choosing the k largest scores."""
-    return np.empty(max(256, -(-k // 16) * 64), np.float32)
+    return np.empty(max(256, -(-k // 16) * 64), np.int32)
 
 
 @intrinsic
@@ -52,7 +52,7 @@ def _prefetch(_: Any, array: Any, index: Any) -> Any:
 
 @helper(inline=True)
 def _prefetch_list(array: np.ndarray, start: int) -> None:
-    for line in range(4):
+    for line in range(7):
         _prefetch(array, start + np.uint64(line * _MEMBERS_PER_LINE))
 
 
@@ -74,13 +74,21 @@ def add_products(queries: Lists, query: int, postings: Lists, totals: np.ndarray
 def add_overlaps(queries: Lists, query: int, postings: Lists, totals: np.ndarray) -> None:
     """Add to `totals` how many members each row shares with the query. Values are not read."""
     offsets, members, _ = postings
-    stop = queries[0][query + 1]
+    one, two, three, four = np.uint64(1), np.uint64(2), np.uint64(3), np.uint64(4)
+    stop, unit = queries[0][query + 1], np.float32(1)
     for at in range(queries[0][query], stop):
         # The lists are short and scattered, so waiting for each would cost more than counting it.
-        _prefetch_list(members, offsets[queries[1][min(at + np.uint64(_LISTS_AHEAD), stop - np.uint64(1))]])
+        _prefetch(offsets, np.uint64(queries[1][min(at + four + four, stop - one)]))
+        _prefetch_list(members, offsets[queries[1][min(at + two, stop - one)]])
         column = queries[1][at]
-        for posting in range(offsets[column], offsets[column + 1]):
-            totals[members[posting]] += np.float32(1)
+        posting, end = offsets[column], offsets[column + 1]
+        while posting + four <= end:  # a list's members differ, so four can be loaded before any is stored
+            a, b, c, d = members[posting], members[posting + one], members[posting + two], members[posting + three]
+            w, x, y, z = totals[a], totals[b], totals[c], totals[d]
+            totals[a], totals[b], totals[c], totals[d] = w + unit, x + unit, y + unit, z + unit
+            posting += four
+        for rest in range(posting, end):
+            totals[members[rest]] += unit
 
 
 @helper
@@ -129,31 +137,31 @@ def clear(queries: Lists, query: int, postings: Lists, totals: np.ndarray) -> No
 
 
 @helper
-def fill_lanes(scores: np.ndarray, count: int, lanes: np.ndarray, floor: float) -> None:
-    """Deal the scores out to the lanes in turn, and keep each lane's largest, or `floor`. This vectorises."""
+def _fill_lanes(scores: np.ndarray, count: int, lanes: np.ndarray) -> None:
+    """Deal the scores out to the lanes in turn, and keep each lane's largest, or 0."""
     width = np.uint64(len(lanes))
-    for lane in range(width):
-        lanes[lane] = floor
+    zero(lanes, width)
     for start in range(np.uint64(0), np.uint64(count), width):
         for lane in range(min(width, np.uint64(count) - start)):
-            score, best = scores[start + lane], lanes[lane]
-            lanes[lane] = score if score > best else best
+            lanes[lane] = max(lanes[lane], _bits(scores[start + lane]))
 
 
 @helper
-def _reached_by(lanes: np.ndarray, k: int) -> float:
-    """A high score that at least k lanes exceed, or 0."""
-    low, high = np.float32(0), np.float32(0)
-    bits, most = lanes.view(np.int32), np.int32(0)
-    for lane in range(np.uint64(len(lanes))):
-        most = max(most, bits[lane])  # floats that are not negative sort like their bits, and this vectorises
-    high = np.int32(most).view(np.float32)
+def _exceeded_by(lanes: np.ndarray, k: int) -> int:
+    """A high value that at least k lanes exceed, or 0."""
+    low, high = np.int32(0), np.int32(_INFINITY_BITS)
     for _ in range(_BISECTIONS):
-        middle, above = (low + high) * np.float32(0.5), np.int32(0)
+        middle, above = np.int32(low + (high - low) // 2), np.int32(0)
         for lane in range(np.uint64(len(lanes))):
             above = np.int32(above + np.int32(lanes[lane] > middle))
         low, high = (middle, high) if above >= k else (low, middle)
     return low
+
+
+@helper(inline=True)
+def _bits(score: float) -> int:
+    """Positive floats sort like their bits, and the greatest of whole numbers vectorises where that of floats won't."""
+    return np.float32(score).view(np.int32)
 
 
 @helper
@@ -164,11 +172,11 @@ def keep_largest(
 
     The lanes give a bound on the k-th score first, so that little more than k scores ever reach the heap.
     """
-    fill_lanes(scores, count, lanes, np.float32(0))
-    bound, size = _reached_by(lanes, len(keys)), np.int64(0)
+    _fill_lanes(scores, count, lanes)
+    bound, size = _exceeded_by(lanes, len(keys)), np.int64(0)
     for lane in range(len(lanes)):
         if lanes[lane] > bound:
             for at in range(np.uint64(lane), np.uint64(count), np.uint64(len(lanes))):
-                if scores[at] > bound:
+                if _bits(scores[at]) > bound:
                     size = offer(keys, kept, size, -np.float64(scores[at]), np.int64(rows[at]))
     return size

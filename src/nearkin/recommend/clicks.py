@@ -8,7 +8,7 @@ from scipy.sparse import csr_array
 
 from nearkin.kernels import clicks
 from nearkin.kernels.sparse import Lists, as_lists, new_lanes
-from nearkin.recommend.interactions import Histories, Interactions, grouped
+from nearkin.recommend.interactions import Histories, Interactions, grouped, matrix_of, rows_of
 from nearkin.recommend.neighbours import learn_weights, nearest, new_scratch, tasks_for
 from nearkin.recommend.settings import Settings
 from nearkin.threads import run
@@ -32,14 +32,16 @@ class ClickModel:
 
     @cached_property
     def ballots(self) -> csr_array:
-        """Row v: what voter v gives to each item."""
+        """Row v: what voter v gives to each item, the most first."""
         data, settings = self.data, self.settings
         if settings.based_on == "users":
             return data.by_user
         neighbours = nearest(data.by_item, np.arange(data.n_items), data.by_item, data.by_user, settings, self.threads)
         if settings.ridge is None:
             return neighbours
-        return learn_weights(neighbours, data, settings.ridge, self.threads).T.tocsr()
+        weights = learn_weights(neighbours, data, settings.ridge, self.threads).T.tocsr()
+        order = np.lexsort((-weights.data, rows_of(weights)))
+        return matrix_of(weights.data[order], weights.indices[order], weights.indptr, data.n_items)
 
     def predict(self, histories: Histories, queries: np.ndarray, items: np.ndarray) -> np.ndarray:
         """The vote, never below 0, for items[i] in history queries[i]. The item -1 gets 0."""

@@ -46,7 +46,10 @@ def summary(fitted: Fitted) -> str:
     ledger, settings, rated = fitted.ledger, fitted.model.settings, fitted.ledger.data.rated
     method = [f"{settings.similarity} similarity", f"shrinkage {settings.shrinkage:g}"]
     if rated:
-        method += [f"centred on {settings.center + 's' if settings.center else 'nothing'}", f"damping {settings.damping:g}"]
+        method += [
+            f"centred on {settings.center + 's' if settings.center else 'nothing'}",
+            f"damping {settings.damping:g}",
+        ]
     if settings.ridge is not None:
         method.append(f"weights learned with ridge {settings.ridge:g}")
     lines = [

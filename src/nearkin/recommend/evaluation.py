@@ -31,21 +31,23 @@ def hold_out(data: Interactions, most_users: int, *, latest: bool) -> tuple[Inte
 
 def rmse(model: Model, held: csr_array) -> float:
     users, queries = np.unique(rows_of(held), return_inverse=True)
-    return _root_mean_square(model.predict(model.data.histories(users.astype(np.int64)), queries, held.indices) - held.data)
+    return _root_mean_square(
+        model.predict(model.data.histories(users.astype(np.int64)), queries, held.indices) - held.data
+    )
 
 
 def ranking_scores(model: Model, held: csr_array) -> dict[str, float]:
     """nDCG and recall of the top ten, each a mean over the users with something held out."""
     users = np.flatnonzero(np.diff(held.indptr))
-    return _scores(model.rank(model.data.histories(users), TOP, None), held[users])
+    return _scores(model.rank(model.data.histories(users), TOP, _known_items(model)), held[users])
 
 
 def report(model: Model, held: csr_array) -> dict[str, Any]:
     """The model's scores and the baseline's. With ratings, only liked items count as hits."""
     found: dict[str, Any] = {"held_out": held.nnz, "score": {}, "popularity": {}}
     if isinstance(model, RatingModel):
-        by_item = model.data.by_item
-        means = (by_item.sum(axis=1) + _PRIOR_RATINGS * model.mean) / (np.diff(by_item.indptr) + _PRIOR_RATINGS)
+        totals = model.data.by_user.sum(axis=0)
+        means = (totals + _PRIOR_RATINGS * model.mean) / (model.data.item_counts + _PRIOR_RATINGS)
         found["score"]["rmse"] = rmse(model, held)
         found["popularity"]["rmse"] = _root_mean_square(means[held.indices] - held.data)
         held = entries(held, model.liked(held, model.data.by_user))
@@ -56,10 +58,18 @@ def report(model: Model, held: csr_array) -> dict[str, Any]:
     return found
 
 
+def _known_items(model: Model) -> np.ndarray | None:
+    """A model must not earn a hit with an item that only the held-out data told it of."""
+    known = model.data.item_counts > 0
+    return None if known.all() else known
+
+
 def _most_popular(model: Model, users: np.ndarray) -> Ranking:
     """What these users would get if nothing were known of their taste, less what they have seen."""
     voting = model.shortlister if isinstance(model, RatingModel) else model
-    return voting.rank(model.data.histories(np.full(len(users), -1)), TOP, None, seen=model.data.by_user[users])
+    return voting.rank(
+        model.data.histories(np.full(len(users), -1)), TOP, _known_items(model), seen=model.data.by_user[users]
+    )
 
 
 def _scores(ranking: Ranking, wanted: csr_array) -> dict[str, float]:

@@ -47,7 +47,7 @@ class Ids:
         """Ids that lie close together need a table, and no hashing."""
         places, present = numbers - low if low else numbers, np.zeros(high - low + 1, bool)
         present[places] = True
-        return cls(np.flatnonzero(present) + low), (np.cumsum(present, dtype=np.int32) - 1).take(places)
+        return cls(np.flatnonzero(present) + low), (np.cumsum(present, dtype=np.int32) - 1)[places]
 
     @classmethod
     def _of(cls, values: list[Any], written: bool) -> tuple["Ids", np.ndarray]:
@@ -58,7 +58,9 @@ class Ids:
             order = sorted(by_text, key=int)
             ids = cls(np.array(list(map(int, order)), np.int64))
         else:
-            order = sorted(by_text, key=lambda text: (0, by_text[text]) if isinstance(by_text[text], Real) else (1, text))
+            order = sorted(
+                by_text, key=lambda text: (0, by_text[text]) if isinstance(by_text[text], Real) else (1, text)
+            )
             ids = cls(np.fromiter(order if written else map(by_text.__getitem__, order), object))
         codes = {text: code for code, text in enumerate(order)}
         return ids, np.array([codes.get(text, -1) for text in texts], np.int32)
@@ -68,7 +70,7 @@ class Ids:
 
     @cached_property
     def texts(self) -> list[str]:
-        return [_text(value) for value in self.values.tolist()]
+        return list(map(_text if self.values.dtype == object else str, self.values.tolist()))
 
     @cached_property
     def _codes(self) -> dict[str, int]:
@@ -85,6 +87,11 @@ class Ids:
 
     def codes_of(self, given: Any) -> np.ndarray:
         return self.find(*Ids.encode_given(given))
+
+    def among(self, codes: np.ndarray) -> tuple["Ids", np.ndarray]:
+        """Only the ids that have these codes, and the codes anew."""
+        used, renumbered = Ids._encode_range(codes, 0, len(self) - 1)
+        return Ids(self.values[used.values]), renumbered
 
     def joined(self, other: "Ids") -> tuple["Ids", np.ndarray, np.ndarray]:
         """The ids of both, and the new code for each of ours and each of theirs."""

@@ -89,7 +89,7 @@ def read_interactions(data: Any, layout: Layout, date_order: str | None = None, 
 
 def read_history(history: Any, layout: Layout, rated: bool) -> tuple[Ids, np.ndarray, np.ndarray | None, str | None]:
     """A newcomer's ids and codes, their ratings if any, and the kind of frame if they came in one."""
-    if nw.dependencies.is_pandas_series(history) and rated and not _has_plain_index(history):
+    if nw.dependencies.is_pandas_series(history) and rated and _holds_ratings(history, layout):
         history = history.to_dict()
     if isinstance(history, list | tuple) and rated and history and all(_is_pair(entry) for entry in history):
         history = dict(history)
@@ -165,6 +165,12 @@ def _times(source: Source, name: str, asked: Any) -> np.ndarray | None:
 
 def _is_pair(entry: Any) -> bool:
     return isinstance(entry, tuple | list) and len(entry) == 2 and isinstance(entry[1], int | float | np.number)
+
+
+def _holds_ratings(series: Any, layout: Layout) -> bool:
+    """Whether a pandas series is ratings labelled by item, as opposed to a column of items."""
+    is_items = series.name in (layout.item, "item") or series.dtype.kind not in "iuf"
+    return not is_items and not np.array_equal(series.index, np.arange(len(series)))
 
 
 def _has_plain_index(data: Any) -> bool:

@@ -67,10 +67,14 @@ class Interactions:
     def by_item(self) -> csr_array:
         return self.by_user.T.tocsr()
 
+    @property
+    def item_counts(self) -> np.ndarray:
+        return np.diff(self.by_item.indptr)
+
     @cached_property
     def popular(self) -> np.ndarray:
         """Every item, from the most chosen to the least."""
-        return np.argsort(-np.diff(self.by_item.indptr), kind="stable")
+        return np.argsort(-self.item_counts, kind="stable")
 
     def where(self, kept: np.ndarray) -> "Interactions":
         """Only the entries that a mask keeps, under the same codes."""

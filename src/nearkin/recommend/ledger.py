@@ -21,6 +21,12 @@ class Lines:
     ratings: np.ndarray | None = None
     times: np.ndarray | None = None
 
+    def where(self, kept: np.ndarray) -> "Lines":
+        """Only the lines that a mask keeps, and only the ids that are on them."""
+        users, items = self.users.among(self.user_codes[kept]), self.items.among(self.item_codes[kept])
+        ratings, times = (None if column is None else column[kept] for column in (self.ratings, self.times))
+        return Lines(*users, *items, ratings, times)
+
 
 @dataclass(frozen=True)
 class Ledger:
@@ -33,7 +39,6 @@ class Ledger:
     @classmethod
     def of(cls, lines: Lines) -> "Ledger":
         """Set the incomplete lines aside, and keep the latest of each user and item."""
-        columns = lines.user_codes, lines.item_codes, lines.ratings, lines.times
         complete = (lines.user_codes >= 0) & (lines.item_codes >= 0)
         if lines.ratings is not None:
             complete &= ~np.isnan(lines.ratings)
@@ -41,9 +46,9 @@ class Ledger:
         if not count:
             needs = "a user and an item" if lines.ratings is None else "a user, an item and a rating"
             raise InputError(f"There are no interactions to learn from: no row has {needs}.")
-        users, items, ratings, times = (c if c is None or count == len(c) else c[complete] for c in columns)
-        assert users is not None and items is not None
-        data = Interactions.from_lines(users, items, (len(lines.users), len(lines.items)), ratings, times)
+        lines = lines if count == len(complete) else lines.where(complete)
+        shape = len(lines.users), len(lines.items)
+        data = Interactions.from_lines(lines.user_codes, lines.item_codes, shape, lines.ratings, lines.times)
         return cls(lines.users, lines.items, data, count - len(data), len(complete) - count)
 
     def extended(self, more: "Ledger") -> "Ledger":

@@ -26,9 +26,14 @@ def tasks_for(n_queries: int, n_rows: int, k: int) -> list[slice]:
 
 
 def nearest(
-    queries: csr_array, selves: np.ndarray, sets: csr_array, postings: csr_array, settings: Settings, threads: int | None
+    queries: csr_array,
+    selves: np.ndarray,
+    sets: csr_array,
+    postings: csr_array,
+    settings: Settings,
+    threads: int | None,
 ) -> csr_array:
-    """Row i: the rows of `sets` most like query i, other than selves[i], with their similarities, in no order.
+    """Row i: the rows of `sets` most like query i, other than selves[i], with their similarities, best first.
 
     `postings` is the transpose of `sets`. Only positive similarities count, so a row may be short.
     """
@@ -60,7 +65,7 @@ def learn_weights(neighbours: csr_array, data: Interactions, ridge: float, threa
     filled = np.arange(counts.max()) < counts[:, None]
     groups = np.zeros(filled.shape, np.uint32)  # each item, then its neighbours
     groups[:, 0], groups[:, 1:][filled[:, 1:]] = np.arange(data.n_items), neighbours.indices
-    penalties = (ridge * (1 + np.diff(data.by_item.indptr) / _POPULAR)).astype(np.float32)[groups]
+    penalties = (ridge * (1 + data.item_counts / _POPULAR)).astype(np.float32)[groups]
     weights, width = np.zeros(groups.shape, np.float32), groups.shape[1]
     batch = min(data.n_items, _OVERLAP_BUDGET // (4 * width * width))
     overlaps = np.empty((batch, width, width), np.float32)

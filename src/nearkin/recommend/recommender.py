@@ -124,7 +124,9 @@ class Recommender:
         ledger, backend = self._fitted.ledger, self._fitted.backend
         asked, codes = (ledger.users, np.arange(len(ledger.users))) if users is None else Ids.encode_given(users)
         if (codes < 0).any():
-            raise InputError(f"User {(codes < 0).argmax():,} in the list is blank. For a stranger, use recommend_for([]).")
+            raise InputError(
+                f"User {(codes < 0).argmax():,} in the list is blank. For a stranger, use recommend_for([])."
+            )
         histories = ledger.data.histories(codes if users is None else ledger.users.find(asked, codes))
         queries, columns = self._rank(histories, n, allow, exclude, backend)
         return build_frame({"user": asked.shown(backend)[codes[queries]], **columns}, backend)
@@ -168,7 +170,9 @@ class Recommender:
         if test is not None:
             known, held = fitted.ledger.beside(self._read_more(test, columns))
             same = known.by_user.shape == fitted.ledger.data.by_user.shape
-            return evaluation.report(fitted.model if same else model_for(known, fitted.model.settings, self.threads), held)
+            return evaluation.report(
+                fitted.model if same else model_for(known, fitted.model.settings, self.threads), held
+            )
         training, held = evaluation.hold_out(fitted.ledger.data, _MOST_USERS_TESTED, latest=True)
         if not held.nnz:
             raise InputError("There is nothing to hold out, as no user has more than one interaction.")

@@ -72,7 +72,9 @@ def unpack(saved: Saved) -> tuple[Fitted, Settings]:
         model.ballots = _unpack_lists(saved, "ballot", "votes", np.float32, (len(items), len(items)))
     ledger = Ledger(users, items, data, int(given["repeats"]), int(given["blanks"]))
     titles = {str(item): str(title) for item, title in saved.array("titles", object, (None, 2))}
-    backend = given["backend"] if given["backend"] in ("pandas", "pyarrow") and find_spec(given["backend"]) else "polars"
+    backend = (
+        given["backend"] if given["backend"] in ("pandas", "pyarrow") and find_spec(given["backend"]) else "polars"
+    )
     notes = tuple(map(str, given["notes"]))
     fitted = Fitted(ledger, model, bool(given["tuned"]), Layout(**given["layout"]), titles, backend, notes)
     return fitted, Settings(**given["asked"]).checked()

@@ -163,7 +163,15 @@ def test_grids_equal_their_lines():
     expected = Recommender().fit(lines_of(grid)).recommend()
     pivoted = pd.DataFrame(lines_of(grid)).pivot(index="user", columns="item", values="rating")
     labelled = pl.DataFrame({"who": np.arange(30), **{str(item): grid[:, item] for item in range(20)}})
-    for table in (grid, pivoted, pivoted.reset_index(), pd.DataFrame(grid), labelled, csr_array(np.nan_to_num(grid))):
+    for table in (
+        grid,
+        pivoted,
+        pivoted.reset_index(),
+        pd.DataFrame(grid),
+        np.nan_to_num(grid),
+        labelled,
+        csr_array(np.nan_to_num(grid)),
+    ):
         found = Recommender().fit(table).recommend()
         assert list(map(int, found["item"])) == expected["item"].to_list()
         assert list(found["user"]) == expected["user"].to_list()
@@ -249,7 +257,7 @@ def test_a_file_with_wild_indices_is_refused(name, value, tmp_path):
         nearkin.load(path)
 
 
-@pytest.mark.parametrize(("name", "score"), [("ratings", 0), ("clicks", 0)])
+@pytest.mark.parametrize(("name", "score"), [("ratings", 4.4797), ("clicks", 0.098666)])
 def test_files_from_the_first_release_still_open(name, score):
-    first = nearkin.load(Path(__file__).with_name(f"{name}-0.1.0.nearkin")).recommend("flo", 1).iloc[0]
+    first = nearkin.load(Path(__file__).with_name(f"{name}-0.1.0.nearkin")).recommend("flo", 1).row(0, named=True)
     assert (first["item"], first["title"], first["score"]) == ("cube", "Cube", pytest.approx(score, rel=1e-4))

@@ -21,7 +21,7 @@ Lists = tuple[np.ndarray, np.ndarray, np.ndarray]
 _MEMBERS_PER_LINE = 16
 _CROWDED = 8
 _BISECTIONS = 14  # 8 for the exponent, and the rest come within 2% of the k-th lane
-_INFINITY_BITS = 0x7F800000
+INFINITY_BITS = 0x7F800000
 
 
 def as_lists(matrix: Any, dtype: type = np.float32) -> Lists:
@@ -143,13 +143,13 @@ def _fill_lanes(scores: np.ndarray, count: int, lanes: np.ndarray) -> None:
     zero(lanes, width)
     for start in range(np.uint64(0), np.uint64(count), width):
         for lane in range(min(width, np.uint64(count) - start)):
-            lanes[lane] = max(lanes[lane], _bits(scores[start + lane]))
+            lanes[lane] = max(lanes[lane], bits_of(scores[start + lane]))
 
 
 @helper
 def _exceeded_by(lanes: np.ndarray, k: int) -> int:
     """A high value that at least k lanes exceed, or 0."""
-    low, high = np.int32(0), np.int32(_INFINITY_BITS)
+    low, high = np.int32(0), np.int32(INFINITY_BITS)
     for _ in range(_BISECTIONS):
         middle, above = np.int32(low + (high - low) // 2), np.int32(0)
         for lane in range(np.uint64(len(lanes))):
@@ -159,7 +159,7 @@ def _exceeded_by(lanes: np.ndarray, k: int) -> int:
 
 
 @helper(inline=True)
-def _bits(score: float) -> int:
+def bits_of(score: float) -> int:
     """Positive floats sort like their bits, and the greatest of whole numbers vectorises where that of floats won't."""
     return np.float32(score).view(np.int32)
 
@@ -177,6 +177,6 @@ def keep_largest(
     for lane in range(len(lanes)):
         if lanes[lane] > bound:
             for at in range(np.uint64(lane), np.uint64(count), np.uint64(len(lanes))):
-                if _bits(scores[at]) > bound:
+                if bits_of(scores[at]) > bound:
                     size = offer(keys, kept, size, -np.float64(scores[at]), np.int64(rows[at]))
     return size

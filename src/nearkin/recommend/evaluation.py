@@ -7,7 +7,7 @@ from scipy.sparse import csr_array
 
 from nearkin.recommend.clicks import Ranking
 from nearkin.recommend.interactions import Interactions, as_clicks, entries, rows_of
-from nearkin.recommend.ratings import Model, RatingModel
+from nearkin.recommend.ratings import Model, RatingModel, voting_in
 
 TOP = 10
 _SHARE_HELD = 0.2
@@ -66,8 +66,7 @@ def _known_items(model: Model) -> np.ndarray | None:
 
 def _most_popular(model: Model, users: np.ndarray) -> Ranking:
     """What these users would get if nothing were known of their taste, less what they have seen."""
-    voting = model.shortlister if isinstance(model, RatingModel) else model
-    return voting.rank(
+    return voting_in(model).rank(
         model.data.histories(np.full(len(users), -1)), TOP, _known_items(model), seen=model.data.by_user[users]
     )
 

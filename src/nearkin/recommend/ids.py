@@ -25,7 +25,7 @@ class Ids:
 
     @classmethod
     def encode(cls, cells: Cells, *, written: bool = False) -> tuple["Ids", np.ndarray]:
-        """A column's ids, and each cell's code, or -1 for a blank. `written` cells are a file's: 7 is a number there."""
+        """A column's ids, and each cell's code, or -1 for a blank. In `written` cells, a file's, "7" is a number."""
         if cells.holds == "number" and len(cells) and (numbers := cells.original()).dtype.kind in "iu":
             low, high = int(numbers.min()), int(numbers.max())
             if high - low <= 4 * len(numbers) and high in _INT64:

@@ -1,4 +1,4 @@
-"""Recommending from ratings: an estimate is a baseline plus the weighted mean of the neighbours' departures from theirs."""
+"""Recommending from ratings: an estimate is a baseline plus the neighbours' mean departure from theirs."""
 
 from dataclasses import replace
 from functools import cached_property
@@ -16,7 +16,7 @@ from nearkin.threads import run, slices
 _PRIOR_RATINGS = 5  # a baseline is drawn toward the mean as if by this many average ratings
 _SWEEPS = 10
 _SHORTEST_LIST = 20
-_SHORTLISTING = Settings(n_neighbors=100, similarity="cosine", shrinkage=10.0, ridge=None)
+_SHORTLISTING = Settings(n_neighbors=100, similarity="cosine", shrinkage=10.0, ridge=100.0)
 
 
 class RatingModel:
@@ -53,6 +53,7 @@ class RatingModel:
 
         Over all items, the best estimates go to obscure ones that few have rated and that the user will never meet.
         """
+        self.shortlister.threads = self.threads
         likes = Histories(self._likes(histories.matrix), histories.selves)
         listed = self.shortlister.rank(likes, max(2 * n, _SHORTEST_LIST), allowed, seen=histories.matrix)
         # Popular items only make up the number, so that they never displace one that neighbours vouch for.
@@ -85,7 +86,10 @@ class RatingModel:
     @cached_property
     def shortlister(self) -> ClickModel:
         likes = Interactions(self._likes(self.data.by_user), rated=False)
-        return ClickModel(likes, replace(_SHORTLISTING, based_on=self.settings.based_on), self.threads)
+        settings = (
+            _SHORTLISTING if self.settings.based_on == "items" else replace(_SHORTLISTING, based_on="users", ridge=None)
+        )
+        return ClickModel(likes, settings, self.threads)
 
     @cached_property
     def _other_way(self) -> "RatingModel":
@@ -155,6 +159,11 @@ Model = ClickModel | RatingModel
 
 def model_for(data: Interactions, settings: Settings, threads: int | None) -> Model:
     return (RatingModel if data.rated else ClickModel)(data, settings, threads)
+
+
+def voting_in(model: Model) -> ClickModel:
+    """The part of a model that picks items."""
+    return model.shortlister if isinstance(model, RatingModel) else model
 
 
 def _row_sums(matrix: csr_array, values: np.ndarray) -> np.ndarray:

@@ -13,8 +13,9 @@ from nearkin.reading.words import quoted
 from nearkin.recommend import describing, evaluation
 from nearkin.recommend.clicks import ClickModel
 from nearkin.recommend.ids import Ids
-from nearkin.recommend.inputs import Layout, read_history, read_interactions, read_titles
+from nearkin.recommend.inputs import read_history, read_interactions, read_titles
 from nearkin.recommend.interactions import Histories, Interactions
+from nearkin.recommend.layout import Layout
 from nearkin.recommend.ledger import Ledger
 from nearkin.recommend.ratings import RatingModel, model_for
 from nearkin.recommend.saving import Fitted, pack, unpack

@@ -7,12 +7,11 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from nearkin.recommend.clicks import ClickModel
 from nearkin.recommend.ids import Ids
-from nearkin.recommend.inputs import Layout
 from nearkin.recommend.interactions import Interactions, matrix_of
+from nearkin.recommend.layout import Layout
 from nearkin.recommend.ledger import Ledger
-from nearkin.recommend.ratings import Model, model_for
+from nearkin.recommend.ratings import Model, model_for, voting_in
 from nearkin.recommend.settings import AUTO, Settings
 from nearkin.storage import Saved, require
 
@@ -52,8 +51,9 @@ def pack(fitted: Fitted, asked: Settings) -> tuple[dict[str, Any], dict[str, np.
         arrays["ratings"] = data.by_user.data
     if data.times is not None:
         arrays["times"] = data.times
-    if isinstance(model, ClickModel) and model.settings.based_on == "items":
-        arrays |= {**_pack_lists("ballot", model.ballots), "votes": model.ballots.data}
+    if model.settings.based_on == "items":
+        ballots = voting_in(model).ballots
+        arrays |= {**_pack_lists("ballot", ballots), "votes": ballots.data}
     return settings, arrays
 
 
@@ -68,8 +68,8 @@ def unpack(saved: Saved) -> tuple[Fitted, Settings]:
     times = saved.array("times", np.float64, (by_user.nnz,)) if "times" in saved.arrays else None
     data = Interactions(by_user, rated, times)
     model = model_for(data, settings, None)
-    if isinstance(model, ClickModel) and settings.based_on == "items":
-        model.ballots = _unpack_lists(saved, "ballot", "votes", np.float32, (len(items), len(items)))
+    if settings.based_on == "items":
+        voting_in(model).ballots = _unpack_lists(saved, "ballot", "votes", np.float32, (len(items), len(items)))
     ledger = Ledger(users, items, data, int(given["repeats"]), int(given["blanks"]))
     titles = {str(item): str(title) for item, title in saved.array("titles", object, (None, 2))}
     backend = (

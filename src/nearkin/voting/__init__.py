@@ -17,6 +17,7 @@ Under "fair", identical rows are searched once and vote as a bloc, so masses of 
 """
 
 from nearkin.voting.curve import Curve, held_out_curve, validation_curve
+from nearkin.voting.donors import donors
 from nearkin.voting.electorate import Electorate, checked_sample_weight
 from nearkin.voting.neighbours import TIE_RULES, Neighbours, Votes
 from nearkin.voting.targets import Classes, Target, Values, Voters, balanced_class_weight
@@ -37,6 +38,7 @@ __all__ = [
     "Weighting",
     "balanced_class_weight",
     "checked_sample_weight",
+    "donors",
     "held_out_curve",
     "validation_curve",
 ]

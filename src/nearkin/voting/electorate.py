@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from copy import deepcopy
 from math import ceil
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
@@ -45,18 +46,24 @@ class Electorate:
 
     It takes over `index`, which must have had no rows removed, and removes from it the rows of weight 0 and, under
     "fair", all but one of each set of identical rows. `collapse=False` keeps those, as sparse and precomputed input
-    need. Row numbers stay the index's. To rebuild a saved one, pass every row again, with `copies` as the weights.
+    need. From a `borrowed` index it removes nothing, but makes itself a copy when it has to. Row numbers stay the
+    index's. To rebuild a saved one, pass every row again, with `copies` as the weights.
     """
 
     def __init__(
-        self, index: Index, ties: str = "fair", sample_weight: ArrayLike | None = None, collapse: bool = True
+        self,
+        index: Index,
+        ties: str = "fair",
+        sample_weight: ArrayLike | None = None,
+        collapse: bool = True,
+        borrowed: bool = False,
     ) -> None:
         if ties not in TIE_RULES:
             raise InputError(f"ties must be one of {', '.join(TIE_RULES)}, not {ties!r}.")
         copies = checked_sample_weight(sample_weight, len(index))
         if not copies.any():
             raise InputError("Every sample weight is zero, so no row can vote. Give at least one a positive weight.")
-        self.index, self.ties = index, ties
+        self.index, self.ties, self.borrowed = index, ties, borrowed
         self.copies: Floats = np.empty(0)
         self._collapse = collapse and ties == "fair"
         self._leaders: Ints = np.empty(0, np.int64)
@@ -137,6 +144,8 @@ class Electorate:
         blocs = Blocs.of(self._leaders, copies)
         idle = indexed[blocs.counts[indexed] == 0]
         if len(idle):
+            if self.borrowed:
+                self.index, self.borrowed = deepcopy(self.index), False
             self.index.remove(idle)
         self.copies, self._blocs = copies, blocs
         counts = blocs.counts[blocs.counts > 0]

@@ -152,13 +152,13 @@ class Values(Target):
 
     def __init__(self, values: ArrayLike) -> None:
         given = np.array(values, np.float64, order="C")
-        self._shape = (-1, *given.shape[1:])
+        self.shape = (-1, *given.shape[1:])
         self.values = given[:, None] if given.ndim == 1 else given
         self.n_rows, self.n_columns = self.values.shape
 
     def means(self, *votes: Votes) -> Floats:
         """The weighted mean of each query's voters."""
-        return (sum(map(self._average, votes[1:]), self._average(votes[0])) / len(votes)).reshape(self._shape)
+        return (sum(map(self._average, votes[1:]), self._average(votes[0])) / len(votes)).reshape(self.shape)
 
     def medians(self, *votes: Votes) -> Floats:
         """The weighted median of each query's voters: midway between two values where the vote splits evenly."""
@@ -167,7 +167,7 @@ class Values(Target):
             + self._reaching(votes, column, 0.5 + _HALF_ROUNDING) / 2
             for column in range(self.n_columns)
         ]
-        return np.column_stack(answers).reshape(self._shape)
+        return np.column_stack(answers).reshape(self.shape)
 
     def _reaching(self, votes: tuple[Votes, ...], column: int, share: float) -> Floats:
         """The least value with this share of the vote at or below it. Bisection never has to list a bloc's rows."""

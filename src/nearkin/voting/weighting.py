@@ -26,7 +26,8 @@ class Weighting:
 
     "uniform" is 1, "distance" is 1 / (d + width), "inverse_square" is its square, "gaussian" is
     exp(-d² / (2 width²)) and "exponential" is exp(-d / width). Where a weight would be infinite, the exact matches
-    share the vote. A callable maps distances of shape (queries, voters) to weights of that shape.
+    share the vote. A callable maps distances of shape (queries, voters) to weights of that shape, or to None
+    for equal ones.
     """
 
     kind: str | Callable[[Floats], Floats] = "uniform"
@@ -57,12 +58,14 @@ def _call_on_matrices(function: Callable[[Floats], Floats], distances: Floats, o
     weights, lengths = np.empty(len(distances)), np.diff(offsets)
     for length in np.unique(lengths[lengths > 0]):
         positions = offsets[:-1][lengths == length, None] + np.arange(length)
-        given = np.array(function(distances[positions]), np.float64)
+        returned = function(distances[positions])
+        given = np.ones(positions.shape) if returned is None else np.array(returned, np.float64)
         if given.shape != positions.shape or not (given >= 0).all():
             raise InputError("The weights function must return an array of its input's shape, none negative or NaN.")
         if not given.any(axis=1).all():
             raise InputError(
-                "All neighbors of some sample is getting zero weights. Make the weights function positive for one."
+                "All neighbors of some sample is getting zero weights. Please modify 'weights' to avoid this case "
+                "if you are using a user-defined function."
             )
         infinite = np.isinf(given)
         weights[positions] = np.where(infinite.any(axis=1, keepdims=True), infinite, given)

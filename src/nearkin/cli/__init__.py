@@ -10,7 +10,9 @@ import click
 from nearkin import __version__
 
 # Each command's module, in the order that help lists them.
-_HOMES: dict[str, str] = {}
+_HOMES = {
+    "recommend": "recommend",
+}
 
 
 class _Commands(click.Group):

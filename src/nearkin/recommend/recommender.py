@@ -92,18 +92,30 @@ class Recommender:
         self._state = Fitted(ledger, model, tuned, reading.layout, named, reading.backend, reading.notes)
         return self
 
-    def partial_fit(self, data: Any, *, titles: Any = None, **columns: Any) -> "Recommender":
+    def partial_fit(self, data: Any, **columns: Any) -> "Recommender":
         """Add interactions, new users and items included. The settings stay, and the neighbours are found afresh.
 
         The columns are those of `fit`, unless they are named again.
         """
         if self._state is None:
-            return self.fit(data, titles=titles, **columns)
+            return self.fit(data, **columns)
         fitted = self._state
-        named = fitted.titles if titles is None else fitted.titles | read_titles(titles, fitted.layout.item)
         ledger = fitted.ledger.extended(self._read_more(data, columns))
         model = model_for(ledger.data, fitted.model.settings, self.threads)
-        self._state = replace(fitted, ledger=ledger, model=model, titles=named)
+        self._state = replace(fitted, ledger=ledger, model=model)
+        return self
+
+    def add_titles(self, titles: Any) -> "Recommender":
+        """Label the output with the titles in a mapping, frame or file, besides those given earlier."""
+        fitted = self._fitted
+        self._state = replace(fitted, titles=fitted.titles | read_titles(titles, fitted.layout.item))
+        return self
+
+    def set_output(self, kind: str) -> "Recommender":
+        """Return "pandas", "polars" or "pyarrow" frames from now on, whatever kind was given to `fit`."""
+        if kind not in ("pandas", "polars", "pyarrow"):
+            raise InputError(f"The kind of frame must be 'pandas', 'polars' or 'pyarrow', not {kind!r}.")
+        self._state = replace(self._fitted, backend=kind)
         return self
 
     def predict(self, users: Any, items: Any) -> np.ndarray:
@@ -179,6 +191,16 @@ class Recommender:
             raise InputError("There is nothing to hold out, as no user has more than one interaction.")
         settings, _ = settle(self._asked(), training, self.threads)
         return evaluation.report(model_for(training, settings, self.threads), held)
+
+    @property
+    def users_(self) -> np.ndarray:
+        """The ids of the users, in ascending order."""
+        return self._fitted.ledger.users.values.copy()
+
+    @property
+    def items_(self) -> np.ndarray:
+        """The ids of the items, in ascending order."""
+        return self._fitted.ledger.items.values.copy()
 
     @property
     def settings_(self) -> dict[str, Any]:

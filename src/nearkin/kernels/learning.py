@@ -4,6 +4,9 @@ import numpy as np
 
 from nearkin.kernels.compiling import kernel
 
+MOMENTUM_MEMORY = 0.9
+ENERGY_MEMORY = 0.98
+
 _F = np.float32
 _FAR = _F(1e12)  # the distance of a row that may not vote
 _FAINTEST = _F(30.0)  # weights stop falling at exp(-30), well clear of slow subnormal numbers
@@ -72,3 +75,17 @@ def map_rows(
             if value > 0:
                 for j in range(width):
                     out[i, j] += value * second[h, j]
+
+
+@kernel(relaxed=True)
+def adam_step(
+    values: np.ndarray, slopes: np.ndarray, anchors: np.ndarray, moments: np.ndarray, decay: float, rate: float
+) -> None:
+    """Move flat `values` one step down `slopes`, and toward `anchors`. `moments` holds Adam's two running means."""
+    pull, pace = _F(decay), _F(rate)
+    for i in range(len(values)):
+        slope = slopes[i] + pull * (values[i] - anchors[i])
+        momentum = _F(MOMENTUM_MEMORY) * moments[0, i] + _F(1 - MOMENTUM_MEMORY) * slope
+        energy = _F(ENERGY_MEMORY) * moments[1, i] + _F(1 - ENERGY_MEMORY) * (slope * slope + _F(1e-16))
+        moments[0, i], moments[1, i] = momentum, energy
+        values[i] -= pace * momentum / np.sqrt(energy)

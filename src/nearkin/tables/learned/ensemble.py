@@ -1,21 +1,21 @@
 """Decides which members to train, and for how long, and trains them side by side."""
 
-from functools import partial
+import math
+from functools import cache, partial
 
 import numpy as np
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from nearkin import progress
 from nearkin.tables.learned.examples import Examples
 from nearkin.tables.learned.features import Features
+from nearkin.tables.learned.inputs import Inputs
 from nearkin.tables.learned.member import Member
 from nearkin.tables.learned.training import Recipe, Trainer
 from nearkin.threads import run
 
-_RAMP_WEIGHT = 0.3
-_START_RADIUS = 3.0
-_WIDTH = 32
-_ROUND = 25  # steps between chances to notice Ctrl-C
+_ROUND_PRODUCTS = 3e9  # multiplications between chances to notice Ctrl-C
+_libraries = cache(ThreadpoolController)
 
 
 def train_members(features: Features, matrix: np.ndarray, examples: Examples, threads: int | None) -> list[Member]:
@@ -23,43 +23,25 @@ def train_members(features: Features, matrix: np.ndarray, examples: Examples, th
     if not matrix.shape[1]:
         return [Member(np.zeros((0, 1), np.float32), np.zeros(1, np.float32), np.zeros((0, 1), np.float32))]
     recipes = _recipes(len(examples), examples.n_classes)
-    steps = recipes[0].steps
+    products = max(r.steps * r.late_voters * r.hidden for r in recipes) * (2 * matrix.shape[1] + 400)
+    rounds = math.ceil(products / _ROUND_PRODUCTS)
     # One BLAS thread is faster at these sizes, and sums in the same order on any number of cores.
-    with threadpool_limits(1, "blas"), progress.stage("Learning the distance", steps) as advance:
-        means, units = _normalise(matrix, features)
-        axes = _main_axes(matrix)
-        trainers = [Trainer(matrix, features.layout[1], axes, examples, recipe) for recipe in recipes]
-        for done in range(0, steps, _ROUND):
-            run(partial(Trainer.advance, steps=min(_ROUND, steps - done)), trainers, threads)
-            advance(min(_ROUND, steps - done))
-        return [trainer.member(means, units) for trainer in trainers]
+    with _libraries().limit(limits=1, user_api="blas"), progress.stage("Learning the distance", rounds) as advance:
+        inputs = Inputs.of(features, matrix, examples)
+        trainers = [Trainer(inputs, examples, recipe) for recipe in recipes]
+        for done in range(1, rounds + 1):
+            run(partial(Trainer.advance, share=done / rounds), trainers, threads)
+            advance(1)
+        return [trainer.member() for trainer in trainers]
 
 
 def _recipes(n_rows: int, n_classes: int) -> list[Recipe]:
-    steps = int(np.clip(6 * np.sqrt(n_rows), 150, 3_000))
-    voters = min(max(n_rows // 2, min(n_rows, 32)), int(np.clip(4 * n_classes, 512, 1_024)))
-    return [Recipe(steps, min(voters, 128 if n_rows < 1_200 else 256), voters, seed) for seed in range(2)]
-
-
-def _normalise(matrix: np.ndarray, features: Features) -> tuple[np.ndarray, np.ndarray]:
-    """Centre and scale in place, so that training starts from a plain, scaled distance. Returns means and units."""
-    means = matrix.mean(axis=0, dtype=np.float64).astype(np.float32)
-    matrix -= means
-    variances = np.einsum("ij,ij->j", matrix, matrix) / len(matrix)
-    units = np.ones(matrix.shape[1], np.float32)
-    values = slice(len(features.scales.medians))
-    units[values] = 1 / np.sqrt(np.maximum(variances[values], 0.25))
-    units[features.ramps] = _RAMP_WEIGHT
-    units[variances == 0] = 0
-    units *= _START_RADIUS / np.sqrt(max(variances @ units**2, 1e-6))
-    matrix *= units
-    return means, units
-
-
-def _main_axes(matrix: np.ndarray) -> np.ndarray:
-    """Orthonormal directions that hold most of the variance, by a few rounds of subspace iteration."""
-    sample = matrix[:: len(matrix) // 2_000 + 1]
-    axes = np.random.default_rng(0).standard_normal((matrix.shape[1], min(_WIDTH, matrix.shape[1])), np.float32)
-    for _ in range(3):
-        axes = np.linalg.qr(sample.T @ (sample @ axes) / len(sample) + np.float32(1e-3) * axes)[0]
-    return axes
+    """Two members that err differently: one attends to close neighbours, the other to the broad trend."""
+    steps = min(max(int(6 * math.sqrt(n_rows)), 120), 3_000)
+    most = max(n_rows // 2, min(n_rows, 32))
+    few = min(most, max(min(n_rows // 4 + 8, 256), min(4 * n_classes, 1_024), 32))
+    hidden = 64 if n_rows < 600 else 96
+    return [
+        Recipe(steps, 160, min(most, max(few, 256)), min(most, 1_024), hidden, 0.0, seed=0),
+        Recipe(steps, 192, few, min(most, max(few, 384)), hidden, 0.1 if n_classes else 0.5, seed=1),
+    ]

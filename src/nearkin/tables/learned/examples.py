@@ -1,6 +1,7 @@
 """What is known about each training row besides its cells."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -39,6 +40,15 @@ class Examples:
     def __len__(self) -> int:
         return len(self.targets)
 
+    @cached_property
+    def chance_error(self) -> float:
+        """The error of a vote by rows drawn at random."""
+        if not self.n_classes:
+            return 1.0
+        shares = np.bincount(self.targets.astype(np.intp), self.weights) / len(self)
+        return max(1 - float(shares @ shares), 1e-6)
+
+    @cached_property
     def outcomes(self) -> np.ndarray:
         """The target as a few centred columns that can be averaged. Many classes share them, by random codes."""
         if self.n_classes <= 2:
@@ -48,7 +58,7 @@ class Examples:
         else:
             codes = np.random.default_rng(0).standard_normal((self.n_classes, _MOST_OUTCOMES))
             outcomes = codes[self.targets.astype(np.intp)]
-        return outcomes - np.average(outcomes, axis=0, weights=self.weights)
+        return (outcomes - np.average(outcomes, axis=0, weights=self.weights)).astype(np.float32)
 
 
 def _families(count: int, groups: np.ndarray | None, times: np.ndarray | None) -> np.ndarray:

@@ -57,6 +57,11 @@ class Features:
         return columns, np.unique(columns * (1 + len(_CYCLES)) + parts, return_inverse=True)[1]
 
     @property
+    def values(self) -> slice:
+        """Where the signals' clipped values lie among the features."""
+        return slice(len(self.scales.medians))
+
+    @property
     def ramps(self) -> slice:
         """Where the ramps lie among the features."""
         return slice(len(self.scales.sources) - len(self.scales.ramped), len(self.scales.sources))
@@ -69,7 +74,7 @@ def learn_features(columns: Sequence[Column], examples: Examples) -> tuple[Featu
     coded = {at: learn_vocabulary(c, examples, most_indicators) for at, c in enumerate(columns) if c.coded}
     kinds = tuple(column.kind for column in columns)
     signals = _signals(kinds, columns, {at: effects for at, (_, _, effects) in coded.items()})
-    scales = learn_scales(signals, min(_RAMPS, allowance - 1))
+    scales = learn_scales(signals, min(_RAMPS, allowance - 1), examples.outcomes)
     features = Features(kinds, {at: vocabulary for at, (vocabulary, _, _) in coded.items()}, scales)
     return features, features.assemble(signals, [indicators for _, indicators, _ in coded.values()])
 

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from nearkin.tables.learned.jumps import jump_edges
+
 _SOFT_LIMIT = np.float32(4)  # in spreads from the median
 _HARD_LIMIT = 1e15  # keeps float32 squares finite
 _SAMPLE_ROWS = 20_000
@@ -38,20 +40,24 @@ class Scales:
         return [soft, np.isnan(signals[:, self.flagged]), ramps.clip(0, 1, out=ramps)]
 
 
-def learn_scales(signals: np.ndarray, n_ramps: int) -> Scales:
+def learn_scales(signals: np.ndarray, n_ramps: int, outcomes: np.ndarray) -> Scales:
+    """Ramps run between `n_ramps` + 1 quantiles, and steeply across the places where the outcomes jump."""
     medians, spreads = np.zeros(signals.shape[1]), np.ones(signals.shape[1])
     ramped, starts, widths = [], [], []
     for at, signal in enumerate(signals.T):
-        known = signal[np.isfinite(signal)]
-        known = np.sort(known[:: len(known) // _SAMPLE_ROWS + 1])
-        if len(known):
-            medians[at], spreads[at] = _centre_and_spread(known)
-            quantiles = known[np.arange(n_ramps + 1) * (len(known) - 1) // n_ramps]
-            knots = np.unique(_standardised(quantiles, medians[at], spreads[at]))
-            if len(knots) > 2:
-                ramped += [at] * (len(knots) - 1)
-                starts += knots[:-1].tolist()
-                widths += np.maximum(np.diff(knots), 1e-20).tolist()
+        rows = np.flatnonzero(np.isfinite(signal))
+        if not len(rows):
+            continue
+        rows = rows[:: len(rows) // _SAMPLE_ROWS + 1]
+        rows = rows[signal[rows].argsort(kind="stable")]
+        ordered = signal[rows]
+        medians[at], spreads[at] = _centre_and_spread(ordered)
+        places = [*(np.arange(n_ramps + 1) * (len(rows) - 1) // n_ramps), *jump_edges(ordered, outcomes[rows])]
+        knots = np.unique(_standardised(ordered[places], medians[at], spreads[at]))
+        if len(knots) > 2:
+            ramped += [at] * (len(knots) - 1)
+            starts += knots[:-1].tolist()
+            widths += np.maximum(np.diff(knots), 1e-20).tolist()
     flagged = np.flatnonzero(np.isnan(signals).any(axis=0)).astype(np.int32)
     return Scales(medians, spreads, flagged, np.array(ramped, np.int32), np.array(starts, "f4"), np.array(widths, "f4"))
 

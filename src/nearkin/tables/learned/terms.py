@@ -66,7 +66,7 @@ def learn_vocabulary(
 
 def _effects(rows: np.ndarray, terms: np.ndarray, n_terms: int, examples: Examples) -> tuple[np.ndarray, np.ndarray]:
     """Each term's mean outcome, shrunk toward 0; and for each (row, term), the same from the other folds alone."""
-    weights, outcomes = examples.weights[rows], examples.outcomes()[rows]
+    weights, outcomes = examples.weights[rows], examples.outcomes[rows]
 
     def estimate(used: np.ndarray | slice) -> np.ndarray:
         support = np.bincount(terms[used], weights[used], n_terms) + _PRIOR_ROWS

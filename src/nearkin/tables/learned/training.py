@@ -1,118 +1,121 @@
-"""Fits a member by minibatch Adam on the loss of the soft nearest-neighbour vote."""
+"""Fits one member by minibatch Adam, with hand-written gradients."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
-from nearkin.kernels.learning import soft_vote_slopes
+from nearkin.kernels.learning import ENERGY_MEMORY, MOMENTUM_MEMORY, adam_step
 from nearkin.tables.learned.examples import Examples
+from nearkin.tables.learned.inputs import Inputs
+from nearkin.tables.learned.losses import line_slopes, vote_slopes
 from nearkin.tables.learned.member import Member
 
 _F = np.float32
+_RATE, _GATE_RATE, _SCALE_RATE = 0.0035, 0.06, 0.03
+_LEAST_DROPOUT, _DROPOUT_FOR_NOISE = 0.03, 0.2
+# These penalties act as priors: each is divided by the number of rows.
+_DECAY, _GATE_COST, _DOUBTFUL_GATE_COST = 6.0, 1.0, 5.0
+_LATE = 0.65  # the share of the steps after which more rows vote
 
 
 @dataclass(frozen=True)
 class Recipe:
+    """In each step, some rows are drawn to vote, and the first `queries` of them are voted on.
+
+    Few voters are quick, and teach a smooth distance. Many, late in training, teach its fine detail.
+    """
+
     steps: int
     queries: int
     voters: int
-    seed: int = 0
-    width: int = 32
-    hidden: int = 64
-    dropout: float = 0.1
-    rate: float = 0.004
-    gate_rate: float = 0.06
-    decay: float = 10.0
-    sparsity: float = 1.0
+    late_voters: int
+    hidden: int
+    line_weight: float
+    seed: int
+
+
+class Weights:
+    """An array being learned, with its gradient and Adam's memory. It decays toward `anchors`."""
+
+    def __init__(self, start: np.ndarray, rate: float, decay: float = 0.0):
+        self.values, self.rate, self.decay = np.array(start, _F, order="C"), rate, decay
+        self.slopes, self.anchors = np.zeros_like(self.values), np.zeros_like(self.values)
+        self._moments = np.zeros((2, start.size), _F)
+
+    def descend(self, pace: float) -> None:
+        values, slopes, anchors = self.values.ravel(), self.slopes.ravel(), self.anchors.ravel()
+        adam_step(values, slopes, anchors, self._moments, self.decay, self.rate * pace)
 
 
 class Trainer:
-    """The state of one member's training. `inputs` are centred features, and `parts` says which gate weighs each."""
+    """One member in training. It starts near the plain scaled distance, and its linear part decays back toward that.
 
-    def __init__(self, inputs: np.ndarray, parts: np.ndarray, axes: np.ndarray, examples: Examples, recipe: Recipe):
-        self.inputs, self.parts, self.examples, self.recipe = inputs, parts, examples, recipe
+    Besides a `Member`'s weights, it has a gate on each part of a column and one overall scale, both as logarithms.
+    """
+
+    def __init__(self, inputs: Inputs, examples: Examples, recipe: Recipe):
+        self.inputs, self.examples, self.recipe = inputs, examples, recipe
         self.random = np.random.default_rng(recipe.seed)
-        self.width = min(recipe.width, axes.shape[1])
-        self.step, self.error = 0, 1.0
-        hidden, normal = recipe.hidden, self.random.standard_normal
-        starts = [
-            np.zeros(parts.max() + 1),
-            np.zeros(1),
-            np.hstack([axes[:, : self.width], normal((len(parts), hidden)) / 3]),
-            np.append(np.zeros(self.width), normal(hidden) / 2),
-            normal((hidden, self.width)) * 0.3 / np.sqrt(max(1, hidden)),
-        ]
-        self.values = np.concatenate([start.ravel() for start in starts], dtype=_F)
-        self.slopes, self.momentum, self.energy, self.anchors = np.zeros((4, len(self.values)), _F)
-        self.rates = np.full_like(self.values, recipe.rate)
-        self.decays = np.full_like(self.values, recipe.decay / len(inputs))
-        self._shapes = [start.shape for start in starts]
-        self.log_gates, self.log_scale, self.first, self.bias, self.second = self._split(self.values)
-        self._slopes = self._split(self.slopes)
-        self._split(self.anchors)[2][:, : self.width] = axes[:, : self.width]
-        self.rates[: len(self.log_gates)] = recipe.gate_rate
-        self.rates[len(self.log_gates)] = 0.03
-        self.decays[: len(self.log_gates) + 1] = 0
+        self.step, self.unexplained = 0, 0.7
+        n_features, self.width = inputs.axes.shape
+        hidden, normal, decay = recipe.hidden, self.random.standard_normal, _DECAY / len(examples)
+        self.gates = Weights(np.zeros(len(inputs.relevance)), _GATE_RATE)
+        self.scale = Weights(np.zeros(1), _SCALE_RATE)
+        self.first = Weights(np.hstack([inputs.axes, normal((n_features, hidden)) / 4]), _RATE, decay)
+        self.first.anchors[:, : self.width] = inputs.axes
+        self.bias = Weights(np.append(np.zeros(self.width), normal(hidden) / 2), _RATE, decay)
+        self.second = Weights(normal((hidden, self.width)) * 0.3 / math.sqrt(hidden), _RATE, decay)
+        self._gate_costs = ((_GATE_COST + _DOUBTFUL_GATE_COST * (1 - inputs.relevance)) / len(examples)).astype(_F)
+        # The coordinates pass the rectifier and the second layer untouched, so that every array stays contiguous.
+        self._floors = np.append(np.full(self.width, -np.inf, _F), np.zeros(hidden, _F))
+        self._onward = np.eye(self.width + hidden, self.width, dtype=_F)
 
-    def _split(self, flat: np.ndarray) -> list[np.ndarray]:
-        ends = np.cumsum([np.prod(shape) for shape in self._shapes])
-        return [piece.reshape(shape) for piece, shape in zip(np.split(flat, ends[:-1]), self._shapes, strict=True)]
-
-    def advance(self, steps: int) -> None:
-        for _ in range(steps):
+    def advance(self, share: float) -> None:
+        """Train until this share of the steps is done."""
+        recipe = self.recipe
+        while self.step < share * recipe.steps:
+            done = self.step / recipe.steps
             self.step += 1
-            rows = self.random.choice(len(self.inputs), self.recipe.voters, replace=False)
-            kept = self.random.random(len(self.log_gates)) >= self.recipe.dropout
-            self.find_slopes(rows, kept / _F(1 - self.recipe.dropout))
-            self._descend()
+            rows = self.random.choice(len(self.examples), recipe.voters if done < _LATE else recipe.late_voters, False)
+            # Hiding whole columns is the main guard against overfitting, and a noisy target needs more of it.
+            dropout = _LEAST_DROPOUT + _DROPOUT_FOR_NOISE * min(1, self.unexplained)
+            kept = (self.random.random(len(self.gates.values), _F) >= dropout) / _F(1 - dropout)
+            self.unexplained += 0.05 * (self.find_slopes(rows, kept) - self.unexplained)
+            self.gates.slopes += self._gate_costs * np.exp(self.gates.values)
+            pace = min(1, 2 * (1 - done)) * math.sqrt(1 - ENERGY_MEMORY**self.step) / (1 - MOMENTUM_MEMORY**self.step)
+            for weights in (self.gates, self.scale, self.first, self.bias, self.second):
+                weights.descend(pace)
 
-    def find_slopes(self, rows: np.ndarray, kept: np.ndarray) -> np.ndarray:
-        """Fill `slopes` with the gradient of the batch's loss, and return the votes on its queries."""
-        width, inputs, scale = self.width, self.inputs[rows], np.exp(self.log_scale)
-        gates = (np.exp(self.log_gates) * kept)[self.parts, None]
-        sums = inputs @ (self.first * gates)
-        hidden = np.maximum(sums[:, width:] + self.bias[width:], 0)
-        points = (sums[:, :width] + hidden @ self.second) * scale
-        votes, back = self._vote(points, rows)
+    def find_slopes(self, rows: np.ndarray, kept: np.ndarray) -> float:
+        """Set every gradient for a batch, with each part multiplied by `kept`. Returns the unexplained share."""
+        scale, parts = np.exp(self.scale.values), self.inputs.parts
+        self._onward[self.width :] = self.second.values
+        onward = self._onward * scale
+        batch = self.inputs.matrix.take(rows, axis=0)
+        batch *= (np.exp(self.gates.values) * kept)[parts]
+        units = batch @ self.first.values
+        units += self.bias.values
+        np.maximum(units, self._floors, out=units)
+        points = units @ onward
 
-        of_gates, of_scale, of_first, of_bias, of_second = self._slopes
-        of_scale[:] = np.vdot(back, points)
-        back *= scale
-        np.matmul(hidden.T, back, out=of_second)
-        sums[:, :width] = back
-        np.multiply(back @ self.second.T, hidden > 0, out=sums[:, width:])
-        of_bias[width:] = np.ones(len(rows), _F) @ sums[:, width:]
-        np.multiply(inputs.T @ sums, gates, out=of_first)
-        of_gates[:] = np.bincount(self.parts, np.vecdot(of_first, self.first))
-        return votes
+        slopes, unexplained = vote_slopes(points, self.examples, rows, min(len(rows), self.recipe.queries))
+        if self.recipe.line_weight:
+            slopes += _F(self.recipe.line_weight) * line_slopes(points, self.examples.outcomes[rows])
 
-    def _vote(self, points: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The votes on the first rows of the batch, and the gradient of their loss at every point."""
-        examples, count = self.examples, self.recipe.queries
-        targets, weights, queries = examples.targets[rows], examples.weights[rows], points[:count]
-        pulls, votes, ones = queries @ points.T, np.empty(count, _F), np.ones(len(rows), _F)
-        norms = np.vecdot(points, points)
-        soft_vote_slopes(pulls, norms, targets, weights, examples.families[rows], examples.n_classes > 0, votes)
-        back = (ones[:count] @ pulls)[:, None] * points - pulls.T @ queries
-        back[:count] += (pulls @ ones)[:, None] * queries - pulls @ points
-        if not examples.n_classes:  # as in a Gaussian likelihood, a closer fit counts for more against the penalties
-            error = float(weights[:count] @ np.square(votes - targets[:count])) / count + 1e-6
-            self.error += (error - self.error) * max(0.1, 1 / max(1, self.step))
-        return votes, back * _F(1 / count / self.error)
+        self.scale.slopes[:] = np.vdot(slopes, points)
+        np.multiply(units[:, self.width :].T @ slopes, scale, out=self.second.slopes)
+        unit_slopes = slopes @ onward.T
+        unit_slopes *= units > self._floors
+        np.matmul(np.ones(len(rows), _F), unit_slopes, out=self.bias.slopes)
+        np.matmul(batch.T, unit_slopes, out=self.first.slopes)
+        self.gates.slopes[:] = np.bincount(parts, np.vecdot(self.first.slopes, self.first.values))
+        return unexplained
 
-    def _descend(self) -> None:
-        self._slopes[0] += _F(self.recipe.sparsity / len(self.inputs)) * np.exp(self.log_gates)
-        self.slopes += self.decays * (self.values - self.anchors)
-        self.momentum += _F(0.1) * (self.slopes - self.momentum)
-        self.energy += _F(0.02) * (np.square(self.slopes) + _F(1e-16) - self.energy)
-        pace = min(1, 2 * (1 - (self.step - 1) / self.recipe.steps))
-        pace *= np.sqrt(1 - 0.98**self.step) / (1 - 0.9**self.step)
-        self.values -= _F(pace) * self.rates * self.momentum / np.sqrt(self.energy)
-
-    def member(self, means: np.ndarray, units: np.ndarray) -> Member:
-        """The map so far, for features of which the inputs were `(features - means) * units`."""
-        first = self.first * (np.exp(self.log_gates)[self.parts] * units)[:, None]
-        bias, scale = self.bias - means @ first, np.exp(self.log_scale)
+    def member(self) -> Member:
+        """The map so far, with the gates, the scale and the inputs' own scaling folded into its weights."""
+        first = self.first.values * (np.exp(self.gates.values)[self.inputs.parts] * self.inputs.units)[:, None]
+        bias, scale = self.bias.values - self.inputs.means @ first, np.exp(self.scale.values)
         first[:, : self.width] *= scale
         bias[: self.width] *= scale
-        return Member(first, bias, self.second * scale)
+        return Member(first, bias, self.second.values * scale)

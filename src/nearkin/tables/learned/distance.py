@@ -2,9 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from nearkin.errors import InputError
 from nearkin.reading import Column
@@ -19,6 +21,7 @@ _MOST_TRAINING_CELLS = 6_000_000
 _FEWEST_SAMPLED_ROWS = 10_000
 _CHUNK_FEATURES = 2_000_000
 _IMPORTANCE_PAIRS = 512
+_libraries = cache(ThreadpoolController)
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,13 +95,14 @@ def learn_distance(
     groups, time_order = (None if given is None else np.asarray(given)[rows] for given in (groups, time_order))
     examples = Examples.of(np.asarray(target, np.float64)[rows], n_classes, weights[rows], groups, time_order)
 
-    features, matrix = learn_features([column.take(rows) for column in columns], examples)
-    pairs = matrix[random.integers(len(rows), size=(2, _IMPORTANCE_PAIRS))]
-    members = train_members(features, matrix, examples, threads)
-    shares = _contributions(features, members, *pairs).sum(axis=0) + 1e-30
+    # One BLAS thread is faster at these sizes, and sums in the same order on any number of cores.
+    with _libraries().limit(limits=1, user_api="blas"):
+        features, matrix = learn_features([column.take(rows) for column in columns], examples)
+        pairs = matrix[random.integers(len(rows), size=(2, _IMPORTANCE_PAIRS))]
+        members = train_members(features, matrix, examples, threads)
+        shares = _contributions(features, members, *pairs).sum(axis=0) + 1e-30
     return LearnedDistance(features, members, shares / shares.sum())
 
 
-def _contributions(features: Features, members: list[Member], *sides: np.ndarray) -> np.ndarray:
-    left, right = sides
-    return np.mean([m.contributions(left, right, features.layout[0], len(features.kinds)) for m in members], axis=0)
+def _contributions(features: Features, members: list[Member], left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    return np.mean([m.contributions(left, right, features.by_column) for m in members], axis=0)

@@ -1,10 +1,9 @@
 """Decides which members to train, and for how long, and trains them side by side."""
 
 import math
-from functools import cache, partial
+from functools import partial
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from nearkin import progress
 from nearkin.tables.learned.examples import Examples
@@ -15,7 +14,6 @@ from nearkin.tables.learned.training import Recipe, Trainer
 from nearkin.threads import run
 
 _ROUND_PRODUCTS = 3e9  # multiplications between chances to notice Ctrl-C
-_libraries = cache(ThreadpoolController)
 
 
 def train_members(features: Features, matrix: np.ndarray, examples: Examples, threads: int | None) -> list[Member]:
@@ -25,8 +23,7 @@ def train_members(features: Features, matrix: np.ndarray, examples: Examples, th
     recipes = _recipes(len(examples), examples.n_classes)
     products = max(r.steps * r.late_voters * r.hidden for r in recipes) * (2 * matrix.shape[1] + 400)
     rounds = math.ceil(products / _ROUND_PRODUCTS)
-    # One BLAS thread is faster at these sizes, and sums in the same order on any number of cores.
-    with _libraries().limit(limits=1, user_api="blas"), progress.stage("Learning the distance", rounds) as advance:
+    with progress.stage("Learning the distance", rounds) as advance:
         inputs = Inputs.of(features, matrix, examples)
         trainers = [Trainer(inputs, examples, recipe) for recipe in recipes]
         for done in range(1, rounds + 1):

@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property, partial
 
 import numpy as np
 
 from nearkin.reading import Column
+from nearkin.tables.learned.effects import left_by_numbers
 from nearkin.tables.learned.examples import Examples
 from nearkin.tables.learned.scales import Scales, learn_scales
 from nearkin.tables.learned.terms import Vocabulary, learn_vocabulary
@@ -49,12 +50,21 @@ class Features:
         return owners
 
     @cached_property
-    def layout(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each feature's column, and the number of its part. The features of a part are weighted together."""
+    def owners(self) -> np.ndarray:
+        """Each feature's column and part, as two rows. The features of a part are weighted together."""
         owners = [self.signal_owners[source] for source in self.scales.sources]
         owners += [(at, 0) for at, vocabulary in self.vocabularies.items() for _ in range(vocabulary.n_indicators)]
-        columns, parts = np.array(owners, np.intp).reshape(-1, 2).T
-        return columns, np.unique(columns * (1 + len(_CYCLES)) + parts, return_inverse=True)[1]
+        return np.array(owners, np.intp).reshape(-1, 2).T
+
+    @property
+    def parts(self) -> np.ndarray:
+        """Each feature's part, numbered through the whole table."""
+        columns, parts = self.owners
+        return np.unique(columns * (1 + len(_CYCLES)) + parts, return_inverse=True)[1]
+
+    @cached_property
+    def by_column(self) -> list[np.ndarray]:
+        return positions_of(self.owners[0], len(self.kinds))
 
     @property
     def values(self) -> slice:
@@ -71,12 +81,18 @@ def learn_features(columns: Sequence[Column], examples: Examples) -> tuple[Featu
     """The features, and the matrix to train on, in which no row's features have seen its target."""
     allowance = max(2, _FEATURE_BUDGET // max(1, len(columns)))
     most_indicators = min(_MOST_INDICATORS, max(8, 2 * allowance))
-    coded = {at: learn_vocabulary(c, examples, most_indicators) for at, c in enumerate(columns) if c.coded}
+    outcomes = cache(partial(left_by_numbers, columns, examples))
+    coded = {at: learn_vocabulary(c, examples, outcomes, most_indicators) for at, c in enumerate(columns) if c.coded}
     kinds = tuple(column.kind for column in columns)
     signals = _signals(kinds, columns, {at: effects for at, (_, _, effects) in coded.items()})
     scales = learn_scales(signals, min(_RAMPS, allowance - 1), examples.outcomes)
     features = Features(kinds, {at: vocabulary for at, (vocabulary, _, _) in coded.items()}, scales)
     return features, features.assemble(signals, [indicators for _, indicators, _ in coded.values()])
+
+
+def positions_of(labels: np.ndarray, count: int) -> list[np.ndarray]:
+    """Where each of range(count) occurs."""
+    return np.split(labels.argsort(kind="stable"), np.bincount(labels, minlength=count).cumsum()[:-1])
 
 
 def _signals(kinds: Sequence[str], columns: Sequence[Column], effects: dict[int, np.ndarray]) -> np.ndarray:

@@ -32,7 +32,7 @@ class Inputs:
     @classmethod
     def of(cls, features: Features, matrix: np.ndarray, examples: Examples) -> "Inputs":
         """Takes over `matrix`, and scales it in place."""
-        parts, means = features.layout[1], matrix.mean(axis=0, dtype=np.float64).astype(np.float32)
+        parts, means = features.parts, matrix.mean(axis=0, dtype=np.float64).astype(np.float32)
         matrix -= means
         variances = np.einsum("ij,ij->j", matrix, matrix) / len(matrix)
         chances = relevance(matrix, parts, examples)

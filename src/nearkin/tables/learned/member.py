@@ -24,19 +24,19 @@ class Member:
     def embed(self, features: np.ndarray, out: np.ndarray) -> None:
         map_rows(features, self.first, self.bias, self.second, np.empty_like(self.bias), out)
 
-    def contributions(self, left: np.ndarray, right: np.ndarray, owners: np.ndarray, n_columns: int) -> np.ndarray:
+    def contributions(self, left: np.ndarray, right: np.ndarray, owned: list[np.ndarray]) -> np.ndarray:
         """Each pair's distance, shared among the columns by the squared length of the step that each one causes.
 
         The steps add up to the whole difference, because a hidden unit passes on every column's change at the mean
-        slope that it has between the two rows.
+        slope that it has between the two rows. `owned` lists each column's features.
         """
         before, after = (rows @ self.first[:, self.width :] + self.bias[self.width :] for rows in (left, right))
         rise = np.maximum(after, 0) - np.maximum(before, 0)
         slopes = np.divide(rise, after - before, out=(after > 0).astype(np.float32), where=after != before)
         changes = right - left
-        squares, whole = np.zeros((len(left), n_columns)), np.zeros((len(left), self.width))
-        for column in np.unique(owners):
-            sums = changes[:, owners == column] @ self.first[owners == column]
+        squares, whole = np.zeros((len(left), len(owned))), np.zeros((len(left), self.width))
+        for column, features in enumerate(owned):
+            sums = changes[:, features] @ self.first[features]
             step = sums[:, : self.width] + (sums[:, self.width :] * slopes) @ self.second
             squares[:, column] = np.square(step, dtype=np.float64).sum(axis=1)
             whole += step

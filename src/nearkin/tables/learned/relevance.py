@@ -3,6 +3,7 @@
 import numpy as np
 
 from nearkin.tables.learned.examples import Examples
+from nearkin.tables.learned.features import positions_of
 
 _SAMPLE_ROWS = 10_000
 _STRENGTHS = np.array([2.0, 8.0, 50.0])  # a real effect's variance, in units of a chance effect's
@@ -19,9 +20,11 @@ def relevance(matrix: np.ndarray, parts: np.ndarray, examples: Examples) -> np.n
     matrix, outcomes = matrix[sample], examples.outcomes[sample]
     if not examples.n_classes:
         outcomes = np.sort(outcomes[:, 0]).searchsorted(outcomes)  # ranks, since the test assumes light tails
-    outcomes = outcomes - outcomes.mean(axis=0)
+    outcomes = outcomes - outcomes.mean(axis=0, dtype=np.float64)
     outcomes = outcomes @ _whitener(outcomes)
-    odds = np.array([_odds(matrix[:, parts == part].astype(np.float64), outcomes) for part in range(parts.max() + 1)])
+    odds = np.array(
+        [_odds(matrix[:, own].astype(np.float64), outcomes) for own in positions_of(parts, parts.max() + 1)]
+    )
     share = 0.5
     for _ in range(30):
         chances = share * odds / (share * odds + 1 - share)

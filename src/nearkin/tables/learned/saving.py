@@ -44,7 +44,7 @@ def from_state(
     vocabularies = {at: _vocabulary(saved, at, kind) for at, kind in enumerate(kinds) if kind in CODED_KINDS}
     features = Features(kinds, vocabularies, _scales(saved))
     require(len(features.scales.medians) == len(features.signal_owners), "its distance does not match its columns")
-    members = [_member(saved, at, len(features.layout[0])) for at in range(settings["members"])]
+    members = [_member(saved, at, len(features.owners[0])) for at in range(settings["members"])]
     require(members, "its distance has no members")
     return features, members, saved.array("importances", np.float64, (len(kinds),))
 
@@ -74,4 +74,4 @@ def _member(saved: Saved, at: int, n_features: int) -> Member:
     require(second.shape[1], "its distance has no coordinates")
     bias = saved.array(f"member{at}.bias", np.float32, (sum(second.shape),))
     first = saved.array(f"member{at}.first", np.float32, (n_features, len(bias)))
-    return Member(*(np.require(array, requirements="CAW") for array in (first, bias, second)))
+    return Member(*(np.require(array, requirements=["C", "A", "W"]) for array in (first, bias, second)))

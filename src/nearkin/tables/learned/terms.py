@@ -2,20 +2,20 @@
 
 import hashlib
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from nearkin.reading import Column
 from nearkin.reading.words import fold
+from nearkin.tables.learned.effects import Bags, learn_effects
 from nearkin.tables.learned.examples import Examples
 
 _WORD = re.compile(r"\w+")
 _LONGEST_TEXT = 1_000  # characters that are searched for words
 _FEWEST_FOR_INDICATOR = 3
 _FEWEST_FOR_EFFECTS = 12  # with fewer terms than this, indicators say all there is
-_PRIOR_ROWS = 8.0
-_FOLDS = 5
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Vocabulary:
     """A column's known terms, as sorted hashes, so that no user's text is kept.
 
     A common term has an indicator of its own, at `slots[term]`; the others have -1 there. Where terms are many, each
-    also has `effects`: how far the target lies from its mean in the rows that hold the term.
+    also has `effects`: how far it shifts the target.
     """
 
     hashes: np.ndarray
@@ -37,46 +37,31 @@ class Vocabulary:
 
     def encode(self, column: Column) -> tuple[np.ndarray, np.ndarray]:
         """Each row's indicators, and the sums of its terms' effects. Unknown terms add nothing."""
-        rows, hashes = _terms(column, self.words)
-        rows, terms = _known(rows, hashes, self.hashes)
-        return _indicators(rows, self.slots[terms], len(column), self.n_indicators), _sums(
-            rows, self.effects[terms], len(column)
-        )
+        bags = _known(*_terms(column, self.words), len(column), self.hashes)
+        return _indicators(bags, self.slots), bags.by_row(self.effects)
 
 
 def learn_vocabulary(
-    column: Column, examples: Examples, most_indicators: int
+    column: Column, examples: Examples, outcomes: Callable[[], np.ndarray], most_indicators: int
 ) -> tuple[Vocabulary, np.ndarray, np.ndarray]:
     """The vocabulary, and the column encoded as new rows would be: a row's effects never come from its own family."""
     words = column.kind == "text"
     rows, found = _terms(column, words)
-    hashes, counts = np.unique(found, return_counts=True)
-    hashes, counts = hashes[counts > 1], counts[counts > 1]
-    common = np.argsort(-counts, kind="stable")[:most_indicators]
-    common = common[(counts[common] >= min(_FEWEST_FOR_INDICATOR, len(column) // 10)) & (counts[common] < len(column))]
+    hashes, terms, counts = np.unique(found, return_inverse=True, return_counts=True)
+    families, one_family = examples.families[rows], np.empty(len(hashes), np.int32)
+    one_family[terms] = families
+    shared = np.bincount(terms, families != one_family[terms], len(hashes)) > 0
+    if words or 2 * counts[~shared].sum() > len(column):  # such terms seldom come again, and may identify a person
+        hashes, counts, shared = hashes[shared], counts[shared], shared[shared]
+    frequent = shared & (counts >= min(_FEWEST_FOR_INDICATOR, len(column) // 10)) & (counts < len(column))
+    common = np.flatnonzero(frequent)[np.argsort(-counts[frequent], kind="stable")[:most_indicators]]
     slots = np.full(len(hashes), -1, np.int32)
     slots[common] = np.arange(len(common))
-    rows, terms = _known(rows, found, hashes)
-    effects, unseen = np.zeros((len(hashes), 0)), np.zeros((len(rows), 0))
-    if len(hashes) >= _FEWEST_FOR_EFFECTS:
-        effects, unseen = _effects(rows, terms, len(hashes), examples)
-    indicators = _indicators(rows, slots[terms], len(column), len(common))
-    return Vocabulary(hashes, slots, effects, words), indicators, _sums(rows, unseen, len(column))
-
-
-def _effects(rows: np.ndarray, terms: np.ndarray, n_terms: int, examples: Examples) -> tuple[np.ndarray, np.ndarray]:
-    """Each term's mean outcome, shrunk toward 0; and for each (row, term), the same from the other folds alone."""
-    weights, outcomes = examples.weights[rows], examples.outcomes[rows]
-
-    def estimate(used: np.ndarray | slice) -> np.ndarray:
-        support = np.bincount(terms[used], weights[used], n_terms) + _PRIOR_ROWS
-        return _sums(terms[used], outcomes[used] * weights[used, None], n_terms) / support[:, None]
-
-    folds = examples.families[rows] % _FOLDS
-    unseen = np.empty_like(outcomes)
-    for held in range(_FOLDS):
-        unseen[folds == held] = estimate(folds != held)[terms[folds == held]]
-    return estimate(slice(None)), unseen
+    bags = _known(rows, found, len(column), hashes)
+    effects, totals = np.zeros((len(hashes), 0)), np.zeros((len(column), 0))
+    if len(hashes) >= _FEWEST_FOR_EFFECTS or len(hashes) > most_indicators:
+        effects, totals = learn_effects(bags, outcomes(), examples)
+    return Vocabulary(hashes, slots, effects, words), _indicators(bags, slots), totals
 
 
 def _terms(column: Column, words: bool) -> tuple[np.ndarray, np.ndarray]:
@@ -97,21 +82,13 @@ def _digest(term: str) -> bytes:
     return hashlib.blake2b(term.encode(errors="surrogatepass"), digest_size=8).digest()
 
 
-def _known(rows: np.ndarray, hashes: np.ndarray, known: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The pairs whose hash is known, with its position in place of the hash."""
+def _known(rows: np.ndarray, hashes: np.ndarray, n_rows: int, known: np.ndarray) -> Bags:
     positions = known.searchsorted(hashes)
     held = known.searchsorted(hashes, "right") > positions
-    return rows[held], positions[held]
+    return Bags(rows[held], positions[held], n_rows, len(known))
 
 
-def _sums(positions: np.ndarray, values: np.ndarray, count: int) -> np.ndarray:
-    sums = np.zeros((count, values.shape[1]))
-    for at, column in enumerate(values.T):
-        sums[:, at] = np.bincount(positions, column, count)
-    return sums
-
-
-def _indicators(rows: np.ndarray, slots: np.ndarray, n_rows: int, n_slots: int) -> np.ndarray:
-    indicators = np.zeros((n_rows, n_slots + 1), np.bool_)
-    indicators[rows, slots] = True
+def _indicators(bags: Bags, slots: np.ndarray) -> np.ndarray:
+    indicators = np.zeros((bags.n_rows, slots.max(initial=-1) + 2), np.bool_)
+    indicators[bags.rows, slots[bags.terms]] = True
     return indicators[:, :-1]  # slot -1 took the terms that have no indicator

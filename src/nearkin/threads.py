@@ -45,6 +45,22 @@ def slices(count: int, size: int) -> list[slice]:
     return [slice(start, min(start + size, count)) for start in range(0, count, size)]
 
 
+class _AbandonedError(Exception):
+    """Ends a task whose run has already failed or been interrupted."""
+
+
+def checkpoint() -> None:
+    """Call this between the steps of a long task, so that Ctrl-C need not wait for its end."""
+    stopped = getattr(_this_thread, "stopped", None)
+    if stopped and stopped.is_set():
+        raise _AbandonedError
+
+
+def _after_checkpoint(work: Callable[[Task], Result], task: Task) -> Result:
+    checkpoint()
+    return work(task)
+
+
 def run(
     work: Callable[[Task], Result], tasks: Sequence[Task], threads: int | None = None, label: str | None = None
 ) -> list[Result]:
@@ -55,27 +71,28 @@ def run(
     """
     if len(tasks) == 1:
         return [work(tasks[0])]
-    nested = getattr(_this_thread, "in_task", False)
+    if getattr(_this_thread, "stopped", None):
+        return [_after_checkpoint(work, task) for task in tasks]
     results: list[Any] = [None] * len(tasks)
     waiting = iter(range(len(tasks)))
     stopped = threading.Event()
 
     def drain(advance: progress.Advance) -> None:
-        _this_thread.in_task = True
+        _this_thread.stopped = stopped
         try:
             for position in waiting:
-                if stopped.is_set():
-                    return
-                results[position] = work(tasks[position])
+                results[position] = _after_checkpoint(work, tasks[position])
                 advance(1)
+        except _AbandonedError:
+            pass
         except BaseException:
             stopped.set()
             raise
         finally:
-            _this_thread.in_task = nested
+            _this_thread.stopped = None
 
-    with progress.stage(None if nested else label, len(tasks)) as advance:
-        extra = 0 if nested else min(thread_count(threads), len(tasks)) - 1
+    with progress.stage(label, len(tasks)) as advance:
+        extra = min(thread_count(threads), len(tasks)) - 1
         helpers = [_pool().submit(drain, advance) for _ in range(extra)]
         try:
             drain(advance)

@@ -21,7 +21,7 @@ class _Cache(caching.FunctionCache):
     """Numba's disk cache, keyed also on the files that a kernel draws on, which Numba does not watch."""
 
     def _index_key(self, sig: Any, codegen: Any) -> Any:
-        return super()._index_key(sig, codegen), _source_digest(self._py_func.__module__)
+        return sig, codegen.magic_tuple(), numba.config.BOUNDSCHECK, _source_digest(self._py_func.__module__)
 
     def save_overload(self, sig: Any, data: Any) -> None:
         with suppress(OSError):  # a full disk costs a later compilation, nothing more
@@ -41,11 +41,17 @@ def _source_digest(module: str) -> str:
     return digest.hexdigest()
 
 
-def kernel(function: Callable[..., Any] | None = None, *, relaxed: bool = False) -> Any:
-    """Compile on first use, release the GIL and cache on disk. `relaxed` lets sums be reordered."""
+def kernel(function: Callable[..., Any] | None = None, *, relaxed: bool = False, variant: str | None = None) -> Any:
+    """Compile on first use, release the GIL and cache on disk. `relaxed` lets sums be reordered.
+
+    A kernel that closes over its parts must name them in `variant`, which keeps the compiled copies apart.
+    Like a helper, a variant cannot allocate.
+    """
 
     def compile_lazily(function: Callable[..., Any]) -> Any:
-        compiled = numba.njit(fastmath=_RELAXED if relaxed else False, **_OPTIONS)(function)
+        if variant:
+            function.__qualname__ = f"{function.__name__}_{variant}"
+        compiled = numba.njit(fastmath=_RELAXED if relaxed else False, _nrt=variant is None, **_OPTIONS)(function)
         with suppress(RuntimeError):  # no folder is writable
             compiled._cache = _Cache(function)
         return compiled

@@ -1,0 +1,248 @@
+"""`Index`: nearest rows among vectors."""
+
+import os
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from nearkin.errors import InputError
+from nearkin.kernels.measuring import NO_ROW, drop_own_rows
+from nearkin.search import inputs
+from nearkin.search.engine import Answers, Engine, merged
+from nearkin.search.gathering import Gathering, check_size
+from nearkin.search.metrics import Hamming, Precomputed, make_metric
+from nearkin.search.planner import Settings, engine_for
+from nearkin.search.ragged import Ragged
+from nearkin.search.segment import Segment, stack, tidied
+from nearkin.threads import slices
+
+_PLACES_AT_ONCE = 1 << 23
+
+
+class Index:
+    """Exact nearest-neighbour search over the rows of a matrix.
+
+    Parameters
+    ----------
+    data : array of shape (rows, columns)
+        Any numeric NumPy array, SciPy sparse matrix or tensor. The index keeps its own copy. A read-only
+        memory-mapped array, or the path of a `.npy` file, is instead searched where it lies.
+    metric : str or callable
+        euclidean, manhattan, chebyshev, minkowski, cosine, hamming, jaccard, correlation, haversine, mahalanobis,
+        seuclidean, sqeuclidean, nan_euclidean, one of SciPy's other names, "precomputed", or a function of two rows.
+    p : float
+        The power, for minkowski.
+    feature_weights : array of shape (columns,)
+        Multiplies each column's term.
+    metric_params : dict
+        `V` or `VI` for mahalanobis and `V` for seuclidean, which are otherwise estimated from `data`.
+    threads : int
+        By default, every usable core.
+    recall : float
+        Allows an approximate search that finds at least this share of the true neighbours.
+    engine : {"auto", "plain", "tree", "scan", "torch"}
+        All give the same answers.
+    device : str
+        "cpu", or "cuda" for an NVIDIA GPU.
+
+    Examples
+    --------
+    >>> index = Index([[0, 0], [3, 4], [6, 8]])
+    >>> distances, rows = index.search([[3, 3]], k=2)
+    >>> rows.tolist(), distances.round(2).tolist()
+    ([[1, 0]], [[1.0, 4.24]])
+    """
+
+    def __init__(
+        self,
+        data: Any,
+        metric: str | Callable[..., float] = "euclidean",
+        *,
+        p: float | None = None,
+        feature_weights: Any = None,
+        metric_params: dict[str, Any] | None = None,
+        threads: int | None = None,
+        recall: float | None = None,
+        engine: str = "auto",
+        device: str = "cpu",
+    ) -> None:
+        self._settings = Settings(threads, recall, engine, device)
+        if isinstance(data, str | os.PathLike):
+            data = inputs.open_vectors(Path(data))
+        matrix = inputs.as_matrix(data, "data")
+        if 0 in matrix.shape:
+            raise InputError(f"The data are empty (shape {matrix.shape}). An index needs at least one row and column.")
+        self.metric, self.n_columns, self._sparse = metric, matrix.shape[1], inputs.is_sparse(matrix)
+        on_disk, gaps = inputs.is_on_disk(data), callable(metric) or str(metric).lower() == "nan_euclidean"
+        copy_as = None if on_disk else inputs.stored_dtype(matrix, str(metric).lower() == "hamming")
+        matrix = inputs.checked(matrix, "data", gaps=gaps, copy_as=copy_as, threads=threads)
+        self._metric = make_metric(metric, matrix, p, feature_weights, metric_params)
+        self._metric.check(matrix, "data")
+        precomputed = isinstance(self._metric, Precomputed)
+        if precomputed and matrix.shape[0] != matrix.shape[1]:
+            raise InputError(f"Precomputed distances must be a square matrix, not of the shape {matrix.shape}.")
+        built = engine_for(matrix, self._metric, self._settings, on_disk)
+        self._segments: tuple[Segment, ...] = (Segment(matrix, 0, built, pinned=on_disk or precomputed),)
+        self._issued = matrix.shape[0]
+        self._changing = threading.Lock()
+
+    def __len__(self) -> int:
+        return sum(map(len, self._segments))
+
+    def __repr__(self) -> str:
+        return f"Index({len(self):,} rows x {self.n_columns} columns, metric={self.metric!r})"
+
+    @property
+    def row_numbers(self) -> np.ndarray:
+        """The numbers of the rows that have not been removed, ascending."""
+        return np.concatenate([np.zeros(0, np.int64), *(segment.live_numbers() for segment in self._segments)])
+
+    def vectors(self, rows: Any = None) -> Any:
+        """A copy of the stored values of these rows, or of all that have not been removed."""
+        numbers = self.row_numbers if rows is None else inputs.as_row_numbers(rows, self._issued)
+        located = self._locate(numbers)
+        if not len(numbers):
+            return np.zeros((0, self.n_columns))
+        values = stack([segment.data[places] for segment, _, places in located if len(places)])
+        if len(located) == 1:
+            return values
+        return values[np.argsort(np.concatenate([np.flatnonzero(here) for _, here, _ in located]))]
+
+    def search(self, queries: Any, k: int, *, allowed: Any = None) -> tuple[np.ndarray, np.ndarray]:
+        """The k nearest rows to each query: their distances and numbers, each of shape (queries, k).
+
+        Equally distant rows come in order of their numbers. With `queries=None`, each stored row is a query, and is
+        left out of its own answer. `allowed`, a mask or a list of row numbers, limits which rows may be returned.
+        """
+        search = _Search(self, queries, allowed)
+        k = search.checked_k(k)
+        distances, rows = search.nearest(None, k, np.full(search.count, np.inf))
+        return distances, rows
+
+    def search_with_ties(self, queries: Any, k: int, *, allowed: Any = None) -> tuple[Ragged, Ragged]:
+        """As `search`, but it also keeps every row that is as near as the k-th, so the lists differ in length."""
+        search = _Search(self, queries, allowed)
+        k = search.checked_k(k)
+        spare = 1 + min(k // 4 + 3, 16)  # enough to hold a small tie without searching again
+        answers = search.nearest(None, k + spare, np.full(search.count, np.inf))
+        radii = answers.distances[:, k - 1]
+        lengths = np.count_nonzero((answers.distances <= radii[:, None]) & (answers.rows != NO_ROW), axis=1)
+        crowded = np.flatnonzero(lengths == k + spare)
+        gathering = Gathering(search.nearest, search.count, len(self))
+        gathering.keep(np.arange(search.count), answers, lengths % (k + spare))
+        gathering.search(crowded, radii[crowded], 4 * (k + spare))
+        return gathering.lists()
+
+    def within(self, queries: Any, radius: Any, *, allowed: Any = None) -> tuple[Ragged, Ragged]:
+        """The distances and numbers of all rows at most `radius` from each query, nearest first.
+
+        The radius is one number, or one per query. `queries=None` and `allowed` work as in `search`.
+        """
+        search = _Search(self, queries, allowed)
+        gathering = Gathering(search.nearest, search.count, len(self))
+        gathering.search(np.arange(search.count), inputs.as_radii(radius, search.count))
+        return gathering.lists()
+
+    def add(self, rows: Any) -> np.ndarray:
+        """Store more rows, and return their numbers, which continue the count."""
+        if isinstance(self._metric, Precomputed):
+            raise InputError("Rows cannot be added to precomputed distances. Build a new index from the larger matrix.")
+        matrix = self._admit(rows, "new rows", copy=True)
+        with self._changing:
+            first = self._issued
+            self._issued += matrix.shape[0]
+            if matrix.shape[0]:
+                segment = Segment(matrix, first, self._engine_for(matrix))
+                self._segments = tidied([*self._segments, segment], self._engine_for)
+        return np.arange(first, first + matrix.shape[0])
+
+    def remove(self, rows: Any) -> None:
+        """Forget the rows with these numbers. The others keep theirs."""
+        with self._changing:
+            located = self._locate(np.unique(inputs.as_row_numbers(rows, self._issued)))
+            kept = [segment.without(places) if len(places) else segment for segment, _, places in located]
+            self._segments = tidied(kept, self._engine_for)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_changing": None, "_segments": [segment.portable() for segment in self._segments]}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _changing=threading.Lock())
+        self._segments = tuple(
+            Segment(engine=self._engine_for(fields["data"]), **fields) for fields in state["_segments"]
+        )
+
+    def _engine_for(self, matrix: Any) -> Engine:
+        return engine_for(matrix, self._metric, self._settings)
+
+    def _admit(self, values: Any, what: str, copy: bool = False) -> Any:
+        """Checked rows, in a type that the kernels take, and sparse only if the data are."""
+        matrix = inputs.as_matrix(values, what, self.n_columns)
+        if inputs.is_sparse(matrix) != self._sparse:
+            matrix = inputs.to_sparse(matrix, what) if self._sparse else matrix.toarray()
+        copy_as = inputs.stored_dtype(matrix, isinstance(self._metric, Hamming)) if copy else None
+        matrix = inputs.checked(
+            matrix, what, gaps=self._metric.takes_gaps, copy_as=copy_as, threads=self._settings.threads
+        )
+        self._metric.check(matrix, what)
+        return matrix
+
+    def _locate(self, numbers: np.ndarray) -> list[tuple[Segment, np.ndarray, np.ndarray]]:
+        located = [(segment, *segment.locate(numbers)) for segment in self._segments]
+        found = np.logical_or.reduce([np.zeros(len(numbers), bool), *(here for _, here, _ in located)])
+        if not found.all():
+            raise InputError(f"Row {numbers[found.argmin()]} has already been removed.")
+        return located
+
+
+class _Search:
+    """One call's queries and filter, and the rows as they stood when it began."""
+
+    def __init__(self, index: Index, queries: Any, allowed: Any) -> None:
+        self._segments = segments = index._segments
+        self._allowed = inputs.as_allowed(allowed, index._issued)
+        self._own = None
+        if queries is not None:
+            self._queries = index._admit(queries, "queries")
+        elif segments:
+            self._own = np.concatenate([segment.live_numbers() for segment in segments])
+            self._queries = stack([segment.live_data() for segment in segments])
+        else:
+            self._queries = np.zeros((0, index.n_columns))
+        self.count = self._queries.shape[0]
+
+    def checked_k(self, k: Any) -> int:
+        if self._allowed is None:
+            available, which = sum(map(len, self._segments)), "rows"
+        else:
+            available = sum(np.count_nonzero(self._allowed[segment.live_numbers()]) for segment in self._segments)
+            which = "allowed rows"
+        if self._own is not None and available:
+            available, which = available - 1, f"{which} besides the query's own (of {available})"
+        k = inputs.as_k(k, available, which)
+        check_size(self.count * k)
+        return k
+
+    def nearest(self, lines: np.ndarray | None, k: int, radii: np.ndarray) -> Answers:
+        """Answers for the queries on these lines, or for all."""
+        queries = self._queries if lines is None else self._queries[lines]
+        if not (self._segments and len(radii)):
+            return Answers.blank(len(radii), k)
+        if self._own is None:
+            return self._across_segments(queries, k, radii)
+        own = self._own if lines is None else self._own[lines]
+        answers = Answers.unwritten(len(radii), k)
+        for batch in slices(len(radii), max(1 << 12, _PLACES_AT_ONCE // k)):
+            found = self._across_segments(queries[batch], k + 1, radii[batch])
+            drop_own_rows(*found, own[batch], answers.distances[batch], answers.rows[batch])
+        return answers
+
+    def _across_segments(self, queries: Any, k: int, radii: np.ndarray) -> Answers:
+        best = self._segments[0].nearest(queries, k, radii, self._allowed)
+        for segment in self._segments[1:]:
+            radii = np.minimum(radii, best.distances[:, -1])
+            merged([best, segment.nearest(queries, min(k, len(segment)), radii, self._allowed)])
+        return best

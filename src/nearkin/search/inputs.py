@@ -1,0 +1,180 @@
+"""The door: what callers pass becomes arrays that kernels can trust, or a clear error."""
+
+import sys
+from numbers import Integral
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from nearkin.errors import InputError
+from nearkin.threads import run, slices
+
+LARGEST = 1e150  # sums of squared differences stay inside float64
+LARGEST_WHOLE_FLOAT = 2**53
+_CELLS_PER_TASK = 1 << 18
+_CELLS_WORTH_THREADS = 1 << 20
+
+
+def is_sparse(values: Any) -> bool:
+    return "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(values)
+
+
+def is_on_disk(values: Any) -> bool:
+    return isinstance(values, np.memmap) and values.mode == "r"
+
+
+def open_vectors(path: Path) -> np.ndarray:
+    try:
+        return np.lib.format.open_memmap(path, mode="r")
+    except (OSError, ValueError, EOFError) as error:
+        raise InputError(
+            f"{path} cannot be read as a .npy file of numbers ({error}). Write it with numpy.save."
+        ) from None
+
+
+def as_matrix(values: Any, what: str, columns: int | None = None) -> Any:
+    """A two-dimensional array of real numbers, or canonical CSR, copied only where that is needed to make it one."""
+    matrix = to_sparse(values, what) if is_sparse(values) else _as_array(values, what)
+    if matrix.ndim == 1:  # a flat list is one column, unless the width says that it is one row
+        matrix = matrix.reshape((-1, 1) if columns in (None, 1) else (1, -1))
+    if matrix.ndim != 2:
+        raise InputError(f"The {what} must have two dimensions, rows by columns, not the shape {matrix.shape}.")
+    if columns is not None and matrix.shape[1] != columns:
+        raise InputError(
+            f"The {what} have {matrix.shape[1]} columns, but the index has {columns}. Give them the same columns."
+        )
+    return matrix
+
+
+def _as_array(values: Any, what: str) -> np.ndarray:
+    if "torch" in sys.modules and isinstance(values, sys.modules["torch"].Tensor):
+        narrow = values.is_floating_point() and values.element_size() < 4  # NumPy has no bfloat16
+        values = (values.float() if narrow else values).numpy(force=True)
+    if "numpy.ma" in sys.modules and np.ma.is_masked(values):
+        values = values.astype(float).filled(np.nan)
+    try:
+        array = np.asarray(values)
+        if array.dtype == object:
+            array = array.astype(float)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"The {what} must be rows of numbers, all of one length ({error}).") from None
+    _check_real(array, what)
+    return array
+
+
+def to_sparse(values: Any, what: str) -> Any:
+    from scipy.sparse import csr_array
+
+    _check_real(values, what)
+    matrix = csr_array(values, dtype=np.float32 if values.dtype == np.float32 else np.float64, copy=True)
+    try:
+        matrix.check_format()
+    except ValueError as error:
+        raise InputError(f"The {what} are a damaged sparse matrix: {error}.") from None
+    matrix.sum_duplicates()
+    matrix.eliminate_zeros()
+    return matrix
+
+
+def _check_real(values: Any, what: str) -> None:
+    if values.dtype.kind not in "biuf":
+        raise InputError(
+            f"The {what} must be real numbers, not {values.dtype}. For text and dates, use TableClassifier or TableRegressor."
+        )
+
+
+def stored_dtype(matrix: np.ndarray, whole_codes: bool) -> np.dtype:
+    """The narrowest of the kernels' types that keeps the values. Codes that a float64 would merge stay integers."""
+    if whole_codes and matrix.dtype.kind in "iu" and matrix.itemsize == 8 and matrix.size:
+        if max(int(matrix.max()), -int(matrix.min())) > LARGEST_WHOLE_FLOAT:
+            return np.dtype(np.int64)
+    return next((np.dtype(kind) for kind in (np.uint8, np.float32) if np.can_cast(matrix.dtype, kind)), np.dtype(float))
+
+
+def checked(matrix: Any, what: str, *, gaps: bool, copy_as: np.dtype | None = None, threads: int | None = None) -> Any:
+    """Refuse infinity, huge values and, unless `gaps` are allowed, NaN. With `copy_as`, return a copy of that type."""
+    if is_sparse(matrix):
+        at = _first_fault(matrix.data, gaps)
+        if at is not None:
+            _refuse(matrix.data[at], np.searchsorted(matrix.indptr, at, "right") - 1, matrix.indices[at], what)
+        return matrix
+    result = matrix if copy_as is None else np.empty(matrix.shape, copy_as)
+
+    def check_block(block: slice) -> None:
+        at = _first_fault(matrix[block], gaps)
+        if at is not None:
+            row, column = divmod(at, matrix.shape[1])
+            _refuse(matrix[block][row, column], block.start + row, column, what)
+        if copy_as is not None:
+            result[block] = matrix[block]  # while the block is in the cache
+
+    blocks = slices(len(matrix), max(1, _CELLS_PER_TASK // max(1, matrix.shape[1])))
+    if blocks:
+        run(check_block, blocks, threads if matrix.size >= _CELLS_WORTH_THREADS else 1)
+    return result
+
+
+def _first_fault(values: np.ndarray, gaps: bool) -> int | None:
+    if values.dtype.kind != "f" or not values.size:
+        return None
+    least, most = (np.fmin, np.fmax) if gaps else (np.minimum, np.maximum)
+    if float(least.reduce(values, None)) >= -LARGEST and float(most.reduce(values, None)) <= LARGEST:
+        return None
+    faults = np.abs(values) > np.float64(LARGEST)
+    if not gaps:
+        faults |= np.isnan(values)
+    return int(faults.argmax()) if faults.any() else None
+
+
+def _refuse(value: float, row: int, column: int, what: str) -> None:
+    where = f"Row {row}, column {column} of the {what}"
+    if np.isnan(value):
+        raise InputError(f'{where} is NaN. Fill or drop the gaps, or use metric="nan_euclidean".')
+    if np.isinf(value):
+        raise InputError(f"{where} is infinity. Replace or drop it.")
+    raise InputError(f"{where} is {value:.3g}, too large to square. Rescale the values to below {LARGEST:g}.")
+
+
+def as_k(k: Any, available: int, which: str) -> int:
+    if not isinstance(k, Integral) or isinstance(k, bool) or int(k) < 1:
+        raise InputError(f"k must be a whole number of at least 1, not {k!r}.")
+    if int(k) > available:
+        raise InputError(f"k is {k}, but there are only {available} {which}. Ask for fewer neighbours.")
+    return int(k)
+
+
+def as_radii(radius: Any, count: int) -> np.ndarray:
+    radii = _as_array(radius, "radius")
+    if radii.shape not in ((), (count,)) or not (radii >= 0).all():
+        raise InputError(
+            f"The radius must be a number of at least 0, or one such number for each of the {count} queries."
+        )
+    return np.full(count, radii, float)
+
+
+def as_row_numbers(rows: Any, issued: int) -> np.ndarray:
+    numbers = np.atleast_1d(np.asarray(sorted(rows) if isinstance(rows, set | frozenset) else rows))
+    if numbers.ndim != 1 or (numbers.size and numbers.dtype.kind not in "iu"):
+        raise InputError(
+            f"Row numbers must be a flat list of whole numbers, not {numbers.dtype} of shape {numbers.shape}."
+        )
+    unknown = numbers[(numbers < 0) | (numbers >= issued)]
+    if len(unknown):
+        raise InputError(f"There is no row {unknown[0]}: the rows are numbered from 0 to {issued - 1}.")
+    return numbers.astype(np.int64)
+
+
+def as_allowed(allowed: Any, issued: int) -> np.ndarray | None:
+    """A mask over all row numbers, from a mask or from a list of numbers."""
+    if allowed is None:
+        return None
+    if np.asarray(allowed).dtype == bool:
+        if np.shape(allowed) != (issued,):
+            raise InputError(
+                f"`allowed` has the shape {np.shape(allowed)}, but needs one entry for each of {issued} rows."
+            )
+        return np.array(allowed)
+    mask = np.zeros(issued, bool)
+    mask[as_row_numbers(allowed, issued)] = True
+    return mask

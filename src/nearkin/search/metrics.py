@@ -1,0 +1,352 @@
+"""The metrics. Each is one class here, and one formula of the same name in `kernels/distances.py`.
+
+A metric that gives a `Geometry` can be screened and pruned. Any other is measured row by row.
+"""
+
+from collections.abc import Callable
+from numbers import Real
+from typing import Any, ClassVar
+
+import numpy as np
+
+from nearkin.errors import InputError
+from nearkin.search.geometry import Geometry, sample_of
+from nearkin.search.inputs import LARGEST, is_sparse
+
+_ROUNDING = 2.0**-52
+_SMALLEST = 1 / LARGEST
+
+
+class Metric:
+    """`weights` (a matrix, whose first line is the column weights) and `number` are the formula's arguments."""
+
+    formula: ClassVar[str]
+    takes_weights: ClassVar[bool] = True
+    takes_gaps: ClassVar[bool] = False
+    parameter_names: ClassVar[tuple[str, ...]] = ()
+
+    def __init__(self, data: Any, feature_weights: np.ndarray | None, **parameters: Any) -> None:
+        self.weighted = feature_weights is not None
+        self.weights = np.ones((1, data.shape[1])) if feature_weights is None else feature_weights[None]
+        self.number = float(self.weights.sum())
+        self.parameters = parameters  # as given or estimated: enough to make this metric again
+
+    def check(self, rows: Any, what: str) -> None:
+        """Refuse rows for which the distance is undefined."""
+
+    def exact(self, queries: np.ndarray, data: np.ndarray) -> np.ndarray:
+        """A copy of the queries, as the formula takes them."""
+        return queries.astype(float, order="C")
+
+    def geometry(self, data: np.ndarray) -> Geometry | None:
+        return None
+
+
+class Euclidean(Metric):
+    formula = "euclidean"
+
+    def geometry(self, data: np.ndarray) -> Geometry | None:
+        return Geometry(data, "squares", 2, np.sqrt(self.weights[0]))
+
+
+class SquaredEuclidean(Metric):
+    formula = "sqeuclidean"
+
+    def geometry(self, data: np.ndarray) -> Geometry | None:
+        return Geometry(
+            data, "squares", 2, np.sqrt(self.weights[0]), span=lambda squared: np.sqrt(squared + _SMALLEST**2)
+        )
+
+
+class Manhattan(Metric):
+    formula = "manhattan"
+
+    def geometry(self, data: np.ndarray) -> Geometry | None:
+        return Geometry(data, "gaps", 1, self.weights[0])
+
+
+class Chebyshev(Metric):
+    formula = "chebyshev"
+
+    def geometry(self, data: np.ndarray) -> Geometry | None:
+        return Geometry(data, "widest", 1, self.weights[0])
+
+
+class Minkowski(Metric):
+    formula = "minkowski"
+    parameter_names = ("p",)
+
+    def __init__(self, data: Any, feature_weights: np.ndarray | None, p: float) -> None:
+        super().__init__(data, feature_weights, p=p)
+        self.number = float(p)
+
+    def geometry(self, data: np.ndarray) -> Geometry | None:
+        p = self.number
+        return Geometry(data, "powers", p, self.weights[0] ** (1 / p)) if p >= 1 else None  # below 1 it is no norm
+
+
+class StandardisedEuclidean(Euclidean):
+    parameter_names = ("V",)
+
+    def __init__(self, data: Any, feature_weights: np.ndarray | None, V: Any = None) -> None:
+        if V is None:
+            V = _dense(data, "seuclidean").var(axis=0, ddof=min(1, len(data) - 1), dtype=float)
+            V[(V == 0) | (data == data[0]).all(axis=0)] = 1  # a constant column adds the same to every distance
+        variances = _as_parameter(V, "V", (data.shape[1],))
+        if (variances < _SMALLEST**2).any():
+            raise InputError(f"V must be above 0, but is {variances.min():g} for column {variances.argmin()}.")
+        super().__init__(data, (1 if feature_weights is None else feature_weights) / variances, V=variances)
+
+
+class Mahalanobis(Metric):
+    formula = "mahalanobis"
+    takes_weights = False
+    parameter_names = ("V", "VI")
+
+    def __init__(self, data: Any, feature_weights: None, V: Any = None, VI: Any = None) -> None:
+        square = (data.shape[1], data.shape[1])
+        if VI is None:
+            if V is None:
+                V = np.cov(_dense(data, "mahalanobis"), rowvar=False, ddof=min(1, len(data) - 1)).reshape(square)
+            balanced, sizes = _balanced(_as_parameter(V, "V", square))
+            VI = np.linalg.pinv(balanced, hermitian=True, rtol=1e-12) / np.outer(sizes, sizes)
+        inverse = _as_parameter(VI, "VI", square)
+        super().__init__(data, None, VI=inverse)
+        balanced, sizes = _balanced(inverse)
+        stretches, axes = np.linalg.eigh(balanced)
+        if stretches[0] < -1e-8 * abs(stretches[-1]):
+            raise InputError("The Mahalanobis matrix must be positive semi-definite, as a covariance matrix is.")
+        self.weights = np.ascontiguousarray(np.sqrt(stretches.clip(0))[:, None] * axes.T * sizes)
+
+    def geometry(self, data: np.ndarray) -> Geometry | None:
+        centre, whitening = np.median(sample_of(data), axis=0), self.weights.T
+        # Whitening can cancel, so its error follows the size of the terms, and not of their sum.
+        error_per_unit = np.abs(whitening).sum(axis=1) * 4 * (len(centre) + 4) * _ROUNDING
+        worst = np.maximum(data.max(axis=0) - centre, centre - data.min(axis=0)) @ error_per_unit
+        most = 1024 * worst + _SMALLEST
+
+        def whiten(rows: np.ndarray) -> np.ndarray:
+            centred = rows - centre
+            return np.where((np.abs(centred) @ error_per_unit <= most)[:, None], centred @ whitening, np.inf)
+
+        return Geometry(data, "squares", 2, np.ones(len(centre)), prepare=whiten, span=lambda radii: radii + 2 * most)
+
+
+class Cosine(Metric):
+    formula = "cosine"
+
+    def __init__(self, data: Any, feature_weights: np.ndarray | None) -> None:
+        if feature_weights is not None:  # only their ratios matter, and large ones would overflow
+            feature_weights = np.ldexp(feature_weights, -np.frexp(feature_weights.max())[1])
+        super().__init__(data, feature_weights)
+
+    def check(self, rows: Any, what: str) -> None:
+        if rows.dtype == np.float64 and not is_sparse(rows):
+            for row in np.flatnonzero(np.einsum("ij,ij->i", rows, rows) < _SMALLEST**2):
+                if rows[row].any():
+                    raise InputError(
+                        f"Row {row} of the {what} is too small to square. Rescale it to above {_SMALLEST:g}."
+                    )
+
+    def geometry(self, data: np.ndarray) -> Geometry | None:
+        rounding = 8 * (data.shape[1] + 8) * _ROUNDING  # the formula's error is absolute, not relative
+        total_weight = self.number if self.formula == "correlation" else np.inf
+        return Geometry(
+            data,
+            "squares",
+            2,
+            np.sqrt(self.weights[0]),
+            sphere=(self.weights, total_weight),
+            span=lambda radii: np.sqrt(2 * radii + rounding),
+        )
+
+
+class Correlation(Cosine):
+    formula = "correlation"
+
+    def check(self, rows: Any, what: str) -> None:
+        counted = _dense(rows, "correlation")[:, self.weights[0] > 0] if self.weighted or is_sparse(rows) else rows
+        flat = np.flatnonzero(counted.max(axis=1).astype(float) - counted.min(axis=1) < _SMALLEST)
+        if len(flat):
+            raise InputError(
+                f"Row {flat[0]} of the {what} is constant, so its correlation is undefined. Drop it, or use another metric."
+            )
+
+
+class Haversine(Metric):
+    formula = "haversine"
+    takes_weights = False
+
+    def check(self, rows: Any, what: str) -> None:
+        if rows.shape[1] != 2:
+            raise InputError(
+                f"Haversine distance is only valid in 2 dimensions, latitude and longitude, but the {what} have {rows.shape[1]}."
+            )
+        outside = np.abs(_dense(rows, "haversine")) > np.array([np.pi / 2, 2 * np.pi]) + 1e-6
+        if outside.any():
+            row, column = divmod(int(outside.argmax()), 2)
+            raise InputError(
+                f"Row {row} of the {what} has a {('latitude', 'longitude')[column]} of {rows[row, column]:g}, "
+                "but haversine expects radians. Convert degrees with numpy.radians."
+            )
+
+    def geometry(self, data: np.ndarray) -> Geometry | None:
+        def on_sphere(rows: np.ndarray) -> np.ndarray:
+            north, east = rows.T.astype(float, order="C")
+            ring = np.cos(north)
+            return np.column_stack([ring * np.cos(east), ring * np.sin(east), np.sin(north)])
+
+        def chord(angles: np.ndarray) -> np.ndarray:
+            # Just past a pole, which float32 can be, the formula's two terms cancel.
+            return 2 * np.sin(np.minimum(angles, np.pi) / 2) + 1e-12
+
+        return Geometry(data, "squares", 2, np.ones(3), prepare=on_sphere, span=chord)
+
+
+class Hamming(Metric):
+    formula = "hamming"
+
+    def exact(self, queries: np.ndarray, data: np.ndarray) -> np.ndarray:
+        if data.dtype != np.int64:
+            return super().exact(queries, data)
+        if queries.dtype.kind == "f" and (queries != np.rint(queries)).any():
+            raise InputError("The stored category codes are whole numbers, so the queries must be too.")
+        return queries.astype(np.int64, order="C")
+
+    def geometry(self, data: np.ndarray) -> Geometry | None:
+        if self.weighted:
+            return Geometry(data, "weighted_codes", 1, column_weights=self.weights[0] / self.number)
+        sample = sample_of(data)
+        norm = "bits" if ((sample == 0) | (sample == 1)).all() else "codes"
+        return Geometry(data, norm, 1, span=lambda shares: shares * self.number)
+
+
+class Jaccard(Metric):
+    formula = "jaccard"
+
+    def geometry(self, data: np.ndarray) -> Geometry | None:
+        return None if self.weighted else Geometry(data, "sets", 1)
+
+
+class NanEuclidean(Metric):
+    formula = "nan_euclidean"
+    takes_gaps = True
+
+    def geometry(self, data: np.ndarray) -> Geometry | None:
+        return None if self.weighted else Geometry(data, "present", 2, self.weights[0])
+
+
+class Foreign(Metric):
+    """One of SciPy's other metrics, a function of two rows, or "precomputed". No formula of ours measures these."""
+
+    formula = "foreign"
+
+    def __init__(
+        self, data: Any, feature_weights: np.ndarray | None, function: str | Callable[..., float], **parameters: Any
+    ) -> None:
+        super().__init__(data, feature_weights, **parameters)
+        self.function = function
+
+
+class CallersOwn(Foreign):
+    takes_weights = False
+    takes_gaps = True  # what NaN means is the function's business
+
+
+class Precomputed(Foreign):
+    takes_weights = False
+
+    def check(self, rows: Any, what: str) -> None:
+        if rows.shape[0] and _dense(rows, "precomputed").min() < 0:
+            raise InputError(
+                f"Negative values in data: row {rows.min(axis=1).argmin()} of the {what} has a distance below 0."
+            )
+
+
+_BY_NAME: dict[str, type[Metric]] = {
+    "euclidean": Euclidean,
+    "sqeuclidean": SquaredEuclidean,
+    "manhattan": Manhattan,
+    "chebyshev": Chebyshev,
+    "minkowski": Minkowski,
+    "seuclidean": StandardisedEuclidean,
+    "mahalanobis": Mahalanobis,
+    "cosine": Cosine,
+    "correlation": Correlation,
+    "haversine": Haversine,
+    "hamming": Hamming,
+    "jaccard": Jaccard,
+    "nan_euclidean": NanEuclidean,
+}
+_ALIASES = {"l2": "euclidean", "l1": "manhattan", "cityblock": "manhattan", "infinity": "chebyshev", "p": "minkowski"}
+_MINKOWSKI_CASES = {1: "manhattan", 2: "euclidean", np.inf: "chebyshev"}
+SCIPY_METRICS = (
+    *("braycurtis", "canberra", "dice", "jensenshannon", "matching"),
+    *("rogerstanimoto", "russellrao", "sokalsneath", "yule"),
+)
+
+
+def make_metric(
+    name: Any, data: Any, p: float | None, feature_weights: Any, parameters: dict[str, Any] | None
+) -> Metric:
+    """The metric that these settings name. What it must estimate, it estimates from `data`."""
+    parameters = dict(parameters or {})
+    if callable(name):
+        return CallersOwn(data, _as_weights(feature_weights, data, CallersOwn, "A function"), name, **parameters)
+    name = _ALIASES.get(str(name).lower(), str(name).lower())
+    p, feature_weights = parameters.pop("p", p), parameters.pop("w", feature_weights)
+    if name == "minkowski":
+        p = 2 if p is None else p
+        if not isinstance(p, Real) or not float(p) > 0:
+            raise InputError(f"p must be a number above 0, not {p!r}.")
+        name = _MINKOWSKI_CASES.get(float(p), name)
+        parameters |= {"p": float(p)} if name == "minkowski" else {}
+    elif p is not None and _MINKOWSKI_CASES.get(p) != name:
+        raise InputError(f'p={p} goes with metric="minkowski", not with {name!r}.')
+    if name == "precomputed" or name in SCIPY_METRICS:
+        foreign = Precomputed if name == "precomputed" else Foreign
+        return foreign(data, _as_weights(feature_weights, data, foreign, name), name, **parameters)
+    if name not in _BY_NAME:
+        raise InputError(
+            f"There is no metric {name!r}. Choose from {', '.join([*_BY_NAME, *SCIPY_METRICS])}, precomputed."
+        )
+    kind = _BY_NAME[name]
+    for unknown in parameters.keys() - kind.parameter_names:
+        raise InputError(f"The metric {name} takes no parameter {unknown!r}. Remove it from metric_params.")
+    return kind(data, _as_weights(feature_weights, data, kind, name), **parameters)
+
+
+def _as_weights(given: Any, data: Any, kind: type[Metric], name: str) -> np.ndarray | None:
+    if given is None:
+        return None
+    if not kind.takes_weights:
+        raise InputError(f"{name} takes no column weights. Leave them out, or use another metric.")
+    weights = _as_parameter(given, "feature_weights", (data.shape[1],))
+    if weights.min() < 0 or not 0 < weights.max() <= LARGEST:
+        raise InputError(f"feature_weights must lie between 0 and {LARGEST:g}, and at least one must be above 0.")
+    return weights
+
+
+def _as_parameter(given: Any, name: str, shape: tuple[int, ...]) -> np.ndarray:
+    try:
+        values = np.array(given, float)
+    except (TypeError, ValueError):
+        raise InputError(f"{name} must be an array of numbers.") from None
+    if values.shape != shape:
+        raise InputError(f"{name} has the shape {values.shape}, but {shape[0]} columns need the shape {shape}.")
+    if not np.isfinite(values).all():
+        raise InputError(f"{name} holds NaN or infinity. Give finite numbers.")
+    return values
+
+
+def _balanced(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The symmetric part with a unit diagonal, so that a column's unit does not decide what counts as zero."""
+    sizes = np.sqrt(np.abs(np.diag(matrix)))
+    sizes[sizes == 0] = 1
+    return (matrix + matrix.T) / 2 / np.outer(sizes, sizes), sizes
+
+
+def _dense(rows: Any, name: str) -> np.ndarray:
+    if is_sparse(rows):
+        raise InputError(f"Metric '{name}' is not valid for sparse input. Use another metric, or call .toarray().")
+    return rows

@@ -1,0 +1,40 @@
+"""The engine that measures every row. It needs no preparation, so it serves small jobs and awkward queries."""
+
+import numpy as np
+
+from nearkin.kernels.measuring import exhaustive
+from nearkin.search.engine import Answers, as_mask, merged
+from nearkin.search.metrics import Metric
+from nearkin.threads import run, slices
+
+_CELLS_PER_TASK = 1 << 21
+
+
+class Plain:
+    def __init__(self, data: np.ndarray, metric: Metric, threads: int | None) -> None:
+        self._data, self._metric, self._threads = data, metric, threads
+
+    def nearest(self, queries: np.ndarray, k: int, radii: np.ndarray, allowed: np.ndarray | None) -> Answers:
+        data, metric = self._data, self._metric
+        measure_all = exhaustive(metric.formula)
+        row_cost = data.shape[1] + 16
+        blocks = slices(len(data), max(64 * k, _CELLS_PER_TASK // row_cost))
+
+        def search_batch(batch: slice) -> Answers:
+            exact = metric.exact(queries[batch], data)
+
+            def search_block(block: slice) -> Answers:
+                part = Answers.unwritten(len(exact), k)
+                rows = block.start, block.stop, as_mask(allowed)
+                measure_all(data, *rows, exact, radii[batch], metric.weights, metric.number, *part)
+                return part
+
+            return merged(run(search_block, blocks, self._threads))
+
+        # Several queries share each block while it is in the cache.
+        batches = slices(len(queries), max(8, _CELLS_PER_TASK // (len(data) * row_cost)))
+        if len(batches) == 1:
+            return search_batch(batches[0])
+        answers = Answers.unwritten(len(queries), k)
+        run(lambda batch: answers.put(batch, search_batch(batch)), batches, self._threads, "Searching")
+        return answers

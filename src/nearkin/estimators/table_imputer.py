@@ -1,0 +1,62 @@
+"""scikit-learn's face on the table imputer."""
+
+import warnings
+from typing import Any, Self
+
+from sklearn.base import OneToOneFeatureMixin, TransformerMixin
+from sklearn.utils.validation import check_is_fitted
+
+from nearkin import storage
+from nearkin.estimators.table import TakesTables
+from nearkin.tables import Imputer
+
+
+class TableImputer(OneToOneFeatureMixin, TransformerMixin, TakesTables):
+    """Fills numbers and categories from the nearest rows, and changes no other cell. A frame comes back as a frame.
+
+    `notes_` says which columns cannot be filled, and which cells were read as missing. Each note is also a warning.
+
+    >>> TableImputer(n_neighbors=1).fit_transform([[1.0, 10.0], [9.0, 90.0], [2.0, float("nan")]])[2].tolist()
+    [2.0, 10.0]
+    """
+
+    def __init__(
+        self,
+        n_neighbors: int | str = "auto",
+        *,
+        ignore: Any = (),
+        categorical: Any = (),
+        keep: Any = (),
+        missing: Any = None,
+        date_order: str | None = None,
+        threads: int | None = None,
+        device: str = "cpu",
+    ) -> None:
+        vars(self).update({name: value for name, value in locals().items() if name != "self"})
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Keep the rows of `X` as donors."""
+        self._adopt(Imputer.fit(self._source(X), **self._settings()))
+        for note in self.notes_:
+            warnings.warn(note, UserWarning, stacklevel=2)
+        return self
+
+    def transform(self, X: Any) -> Any:
+        """A copy of `X`, of the same kind and shape, with its gaps filled."""
+        check_is_fitted(self)
+        return self.imputer_.fill(X).table
+
+    def save(self, path: storage.PathLike) -> None:
+        """Write a file for `nearkin.load`. It contains the donor rows."""
+        check_is_fitted(self)
+        self.imputer_.save(path)
+
+    @classmethod
+    def from_saved(cls, saved: storage.Saved) -> Self:
+        imputer = Imputer.from_saved(saved)
+        return cls._with(imputer.settings)._adopt(imputer)
+
+    def _adopt(self, imputer: Imputer) -> Self:
+        self.imputer_, self.notes_ = imputer, imputer.notes
+        self._note_columns(imputer.layout)
+        return self

@@ -1,0 +1,60 @@
+"""How far to trust an answer: conformal intervals, and the mark on rows unlike any that are known."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import ceil
+from numbers import Real
+
+import numpy as np
+
+from nearkin.errors import InputError
+from nearkin.reading import Column
+
+_FAR = 1.5
+
+
+@dataclass(frozen=True, eq=False)
+class Intervals:
+    """Split conformal prediction. An error is measured in units of the nearby rows' spread, plus `floor`.
+
+    `errors` are those of held-out rows, ascending. No interval reaches below `lowest`.
+    """
+
+    errors: np.ndarray
+    floor: float
+    lowest: float
+
+    @classmethod
+    def fit(cls, misses: np.ndarray, spread: np.ndarray, target: np.ndarray) -> "Intervals":
+        floor = float(spread.mean() or misses.mean() or 1.0) if len(misses) else 1.0
+        return cls(np.sort(misses / (spread + floor)), floor, 0.0 if target.min() >= 0 else -np.inf)
+
+    def around(self, estimates: np.ndarray, spread: np.ndarray, coverage: float) -> np.ndarray | None:
+        """Lower and upper bounds, or None if too few rows were held out to promise this coverage."""
+        if not isinstance(coverage, Real) or not 0 < coverage < 1:
+            raise InputError(f"coverage must be between 0 and 1, such as 0.9, not {coverage!r}.")
+        rank = max(1, ceil((len(self.errors) + 1) * coverage - 1e-9))
+        if rank > len(self.errors):
+            return None
+        reach = self.errors[rank - 1] * (spread + self.floor)
+        return np.column_stack([np.maximum(estimates - reach, np.minimum(self.lowest, estimates)), estimates + reach])
+
+
+def usual_reach(gaps: np.ndarray) -> float:
+    """The distance beyond which a row is unusual, given that of known rows to the nearest other."""
+    return _FAR * float(np.quantile(gaps, 0.99)) if len(gaps) else float(np.finfo(float).max)
+
+
+def usual_ranges(known: Sequence[Column]) -> list[tuple[float, float]]:
+    """Each number's range, widened by half on each side. A learned distance may be all but blind to a wild value."""
+    ranges = []
+    for column in known:
+        low, high = float(np.fmin.reduce(column.values)), float(np.fmax.reduce(column.values))
+        margin = np.inf if column.coded else (high - low) / 2
+        ranges.append((low - margin, high + margin))
+    return ranges
+
+
+def out_of_range(columns: Sequence[Column], ranges: Sequence[tuple[float, float]]) -> np.ndarray:
+    beyond = [(one.values < low) | (one.values > high) for one, (low, high) in zip(columns, ranges, strict=True)]
+    return np.logical_or.reduce(beyond)

@@ -1,0 +1,216 @@
+"""The table model: predicts from known rows, shows them, and lets them change."""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from nearkin import storage
+from nearkin.errors import InputError
+from nearkin.reading import Column, Source
+from nearkin.reading.words import quoted
+from nearkin.tables import fitting
+from nearkin.tables.certainty import out_of_range, usual_ranges
+from nearkin.tables.panel import Panel, Vote
+from nearkin.tables.precedents import Precedents, compare
+from nearkin.tables.results import Added, Evaluation, Predictions
+from nearkin.tables.rows import Layout, Rows, nonempty_source, read_ids, unreadable
+from nearkin.tables.scores import Outcomes, decide
+from nearkin.tables.settings import Settings, check_threshold
+from nearkin.tables.similar import Finder
+from nearkin.tables.state import KINDS, State
+from nearkin.tables.summary import Summary, class_counts
+from nearkin.tables.target import Labels, label_array, read_target, sorted_classes
+from nearkin.voting import Voters
+
+
+class TableModel:
+    """Tables are anything that `Source.of` takes. Where a target is needed, it is in the table, or passed as `y`."""
+
+    def __init__(self, state: State) -> None:
+        self.state = state
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return TableModel, (self.state,)
+
+    @classmethod
+    def fit(
+        cls, data: Any, target: Any, settings: Settings | None = None, *, y: Any = None, sample_weight: Any = None
+    ) -> "TableModel":
+        """`target` is a column's name or position. With `y`, it is only what to call those values."""
+        source = nonempty_source(data)
+        if y is None:
+            name = source.find(target)
+            layout = Layout([source.names, [other for other in source.names if other != name]], source.named)
+        else:
+            name, layout = str(target), Layout([source.names], source.named)
+            while source.get(name) is not None:
+                name = f"target {name}"
+            source = source.with_column(name, y)
+        return cls(fitting.fit(source, name, layout, settings or Settings(), sample_weight))
+
+    @classmethod
+    def load(cls, path: storage.PathLike, threads: int | None = None, device: str = "cpu") -> "TableModel":
+        state = storage.load(path, State.from_saved, *KINDS.values())
+        return cls(replace(state, settings=replace(state.settings, threads=threads, device=device)))
+
+    def save(self, path: storage.PathLike) -> None:
+        saved = self.state.to_saved()
+        storage.save(path, saved.kind, saved.settings, saved.arrays)
+
+    @property
+    def summary(self) -> Summary:
+        return self.state.summary
+
+    @property
+    def rows(self) -> Rows:
+        return self.state.rows
+
+    @property
+    def outcomes(self) -> Outcomes:
+        """The held-out rows behind the score."""
+        return self.state.outcomes
+
+    @property
+    def classes(self) -> np.ndarray:
+        return label_array(self.state.labels)
+
+    def predict(
+        self, data: Any, coverage: float = 0.9, positive: Any = None, threshold: float | None = None
+    ) -> Predictions:
+        """`positive` and `threshold` take the place of those given at the fit."""
+        rule, columns = self._rule(positive, threshold), self._read(data)
+        answers = self._panel.answers(columns, self._vote)
+        unusual = (answers.nearest > self.state.reach) | out_of_range(columns, self._ranges)
+        found = Predictions(answers.choice, unusual, self.rows.unseen(columns), unreadable(columns))
+        if not self.state.labels:
+            return replace(found, interval=self.state.intervals.around(answers.choice, answers.spread, coverage))
+        codes = decide(answers.choice, answers.probabilities, *rule)
+        return replace(
+            found,
+            prediction=self.classes[codes],
+            classes=self.rows.answers.levels,
+            probabilities=answers.probabilities,
+            confidence=answers.probabilities[np.arange(len(codes)), codes],
+        )
+
+    def evaluate(
+        self, data: Any, positive: Any = None, threshold: float | None = None, *, y: Any = None, sample_weight: Any = None
+    ) -> Evaluation:
+        rule = self._rule(positive, threshold)
+        source, target, _, weights = self._read_labelled(data, y, sample_weight)
+        used = fitting.usable_rows(target, weights)
+        columns = [column.take(used) for column in self.rows.read(source)]
+        answers = self._panel.answers(columns, self._vote)
+        new_classes = target.levels[len(self.state.labels) :]
+        probabilities = np.pad(answers.probabilities, [(0, 0), (0, len(new_classes))])
+        outcomes = Outcomes(used, target.values[used], decide(answers.choice, answers.probabilities, *rule), probabilities)
+        interval = self.state.intervals.around(answers.choice, answers.spread, 0.9)
+        score = fitting.score_outcomes(outcomes, weights[used], self.rows, target.levels, rule[0], interval)
+        notes = [f"The model knows no row of class {quoted(new_classes, 10)}."] if new_classes else []
+        if self.state.reach > 0 and (known := np.mean(answers.nearest == 0)) > 0.5:
+            notes.append(f"{known:.0%} of these rows match one in the model, so the score may be too kind.")
+        counts = self.rows.unseen(columns), unreadable([*columns, target])
+        return Evaluation(score, outcomes, len(source) - len(used), *counts, notes)
+
+    def explain(self, data: Any) -> Precedents:
+        """Each query's voters, the heaviest first. Their weights sum to 1, and give the mean or the probabilities."""
+        columns = self._read(data)
+        return self._precedents(self._panel.voters(columns, self._vote), columns)
+
+    def explain_rows(self, positions: np.ndarray) -> Precedents:
+        """The voters of the known rows at these positions in `rows`, each without itself."""
+        columns = [column.take(positions) for column in self.rows.inputs]
+        return self._precedents(self._panel.voters_of_known(np.asarray(positions), self._vote), columns)
+
+    def compare(self, data: Any) -> dict[str, np.ndarray]:
+        """For each query and column, how far the query and its voters agree."""
+        columns = self._read(data)
+        return compare(self._panel.distance, self.rows.inputs, columns, self._panel.voters(columns, self._vote))
+
+    def similar(self, queries: Any = None, rows: Any = None, ids: Any = None, n: int = 5) -> Precedents:
+        """The n known rows nearest to each of `queries`, or to the known rows with these numbers or ids."""
+        return self._finder.find(self.state.layout, queries, rows, ids, n)
+
+    def vectors(self, positions: np.ndarray) -> Any:
+        """Coordinates of known rows, in which Euclidean distance is the model's, or near it. They may be sparse."""
+        distance = self.state.distance.over(self.rows.inputs)
+        return distance.coordinates([column.take(positions) for column in self.rows.inputs])
+
+    def add(self, data: Any, *, y: Any = None, sample_weight: Any = None) -> Added:
+        """Let more rows vote. Nothing is learned or scored again."""
+        state = self.state
+        source, target, labels, weights = self._read_labelled(data, y, sample_weight)
+        columns, used = self.rows.read(source), fitting.usable_rows(target, weights)
+        ids = tuple(read_ids(source, column.name) for column in self.rows.ids)
+        more = Rows(tuple(columns), ids, target, weights, state.next_number + np.arange(len(source))).only(used)
+        rows = self.rows.followed_by(more)
+        answers, sorted_labels = sorted_classes(rows.answers, labels) if labels else (rows.answers, labels)
+        growth = {old.name: len(new.levels) - len(old.levels) for old, new in zip(self.rows.inputs, rows.inputs, strict=True)}
+        self._change(
+            replace(rows, target=answers),
+            replace(state.summary, added=state.summary.added + len(more)),
+            labels=sorted_labels,
+            next_number=state.next_number + len(source),
+        )
+        new_classes, new_categories = list(target.levels[len(state.labels) :]), {k: n for k, n in growth.items() if n}
+        return Added(more.numbers, len(source) - len(more), new_classes, new_categories, unreadable([*columns, target]))
+
+    def remove(self, rows: Any = (), ids: Any = (), id_column: str | None = None) -> np.ndarray:
+        """Forget the rows with these numbers or ids, and return their numbers. The others keep theirs."""
+        kept = np.ones(len(self.rows), bool)
+        kept[self.rows.locate(rows, ids, id_column)] = False
+        gone, left = self.rows.numbers[~kept], self.rows.weights[kept].sum() / self.state.weight_unit
+        if not kept.any():
+            raise InputError("That would remove every row. Keep at least one, or delete the model.")
+        if left < (needed := self.state.settings.k or 1) * (1 - 1e-9):
+            raise InputError(f"That would leave {left:.10g} rows, but k is {needed}. Fit again with a lower k.")
+        summary = self.summary
+        self._change(
+            self.rows.only(np.flatnonzero(kept)),
+            replace(summary.without_quoted_cells(), removed=summary.removed + len(gone)),
+            outcomes=self.outcomes.take(~np.isin(self.outcomes.rows, gone)),
+        )
+        return gone
+
+    @cached_property
+    def _panel(self) -> Panel:
+        return Panel(self.state.distance, self.rows, self.rows.weights / self.state.weight_unit, self.state.settings)
+
+    @cached_property
+    def _finder(self) -> Finder:
+        return Finder(self.state.distance, self.rows, self.state.labels, self.state.settings)
+
+    @cached_property
+    def _ranges(self) -> list[tuple[float, float]]:
+        return usual_ranges(self.rows.inputs)
+
+    @property
+    def _vote(self) -> Vote:
+        """The chosen vote, among as many rows as removals have left."""
+        k, weighting = self.state.vote
+        return Vote(min(k, max(1, int(self._panel.total * (1 + 1e-12)))), weighting)
+
+    def _change(self, rows: Rows, summary: Summary, **changes: Any) -> None:
+        summary = replace(summary, rows=len(rows), classes=class_counts(rows.answers))
+        self.__dict__ = {"state": replace(self.state, rows=rows, summary=summary, **changes)}  # drops the indexes
+
+    def _rule(self, positive: Any, threshold: float | None) -> tuple[int | None, float | None]:
+        check_threshold(threshold)
+        target, settings = self.rows.answers, self.state.settings
+        saved = fitting.decision_rule(target, settings.positive, settings.threshold)
+        rule = fitting.decision_rule(target, settings.positive if positive is None else positive, threshold)
+        return saved if threshold is None and rule[0] == saved[0] else rule
+
+    def _read(self, data: Any) -> list[Column]:
+        return self.rows.read(self.state.layout.source(data))
+
+    def _read_labelled(self, data: Any, y: Any, sample_weight: Any) -> tuple[Source, Column, Labels, np.ndarray]:
+        source = self.state.layout.source(nonempty_source(data))
+        source = source if y is None else source.with_column(self.rows.answers.name, y)
+        target, labels = read_target(source, self.rows.answers, self.state.labels)
+        return source, target, labels, fitting.read_weights(source, self.state.settings, sample_weight)
+
+    def _precedents(self, voters: Voters, queries: list[Column]) -> Precedents:
+        return Precedents(voters.query, voters.distance, voters.weight, voters.row, self.rows, self.state.labels, queries)

@@ -1,0 +1,179 @@
+"""The known rows as voters: searches each member of a distance, and turns the votes into answers."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nearkin import progress
+from nearkin.errors import InputError
+from nearkin.reading import Column
+from nearkin.tables.distances import Distance
+from nearkin.tables.rows import Rows
+from nearkin.tables.settings import Settings
+from nearkin.tables.target import find_class
+from nearkin.threads import slices
+from nearkin.voting import (
+    Classes,
+    Electorate,
+    Neighbours,
+    Values,
+    Voters,
+    Votes,
+    Weighting,
+    balanced_class_weight,
+)
+
+MOST_LINES = 20_000_000
+_NEIGHBOURS_AT_ONCE = 1 << 20
+_SPREAD_ROWS = 20  # fixed, so that spreads can be compared between fits that chose different k
+
+
+class Vote(NamedTuple):
+    k: int
+    weighting: Weighting
+
+
+@dataclass(frozen=True, eq=False)
+class Answers:
+    """For each query: the winning class's code or the estimate, and the distance to the nearest row.
+
+    Classes have `probabilities`. Numbers have `spread`, the standard deviation of the target among nearby rows.
+    """
+
+    choice: np.ndarray
+    nearest: np.ndarray
+    probabilities: np.ndarray
+    spread: np.ndarray
+
+
+class _Poll(NamedTuple):
+    """What each member found for some queries. Blank queries have no vectors, and share one list of all the rows."""
+
+    queries: np.ndarray
+    vectors: list[Any]
+    found: list[Neighbours]
+
+    def votes(self, vote: Vote) -> list[Votes]:
+        return [found.votes(*vote) if self.vectors else found.votes(None) for found in self.found]
+
+
+class Panel:
+    """`copies` says how many rows each row counts as. Those with 0 are held out."""
+
+    def __init__(self, distance: Distance, rows: Rows, copies: np.ndarray, settings: Settings) -> None:
+        self.distance, self.rows, self.settings = distance.over(rows.inputs), rows, settings
+        self.target = _target(rows.answers, copies, settings.class_weight)
+        members, self.electorates = self.distance.embed(rows.inputs, settings.threads), []
+        while members:  # popped, so that only the index's copy stays in memory
+            index = self.distance.index(members.pop(0), settings.threads, settings.device)
+            self.electorates.append(Electorate(index, str(settings.ties), copies, collapse=not self.distance.sparse))
+
+    @property
+    def total(self) -> float:
+        return self.electorates[0].total
+
+    def embed(self, columns: Sequence[Column], rows: np.ndarray) -> list[Any]:
+        return self.distance.embed([column.take(rows) for column in columns], self.settings.threads)
+
+    def answers(self, columns: Sequence[Column], vote: Vote) -> Answers:
+        count, target = len(columns[0]), self.target
+        classes = target.n_columns if isinstance(target, Classes) else 0
+        choice = np.zeros(count, np.int64 if classes else float)
+        answers = Answers(choice, np.zeros(count), np.zeros((count, classes)), np.zeros(count))
+        nearby = Vote(max(1, min(_SPREAD_ROWS, int(self.total))), Weighting())
+        for poll in self._polls(columns, vote.k if classes else max(vote.k, nearby.k), _NEIGHBOURS_AT_ONCE):
+            votes = poll.votes(vote)
+            answers.nearest[poll.queries] = nearest(poll.found) if poll.vectors else np.inf
+            if isinstance(target, Classes):
+                choice[poll.queries] = target.winners(*votes)
+                answers.probabilities[poll.queries] = target.probabilities(*votes)
+            else:
+                choice[poll.queries] = (target.medians if self.settings.aggregate == "median" else target.means)(*votes)
+                mean, square = self._moments.means(*poll.votes(nearby)).T
+                answers.spread[poll.queries] = np.sqrt(np.maximum(square - mean**2, 0))
+        return answers
+
+    def voters(self, columns: Sequence[Column], vote: Vote) -> Voters:
+        """The rows behind each answer, by position, the heaviest first."""
+        parts, lines = [Voters(*np.empty((2, 0), np.int64), *np.empty((2, 0)))], 0
+        for poll in self._polls(columns, vote.k, _NEIGHBOURS_AT_ONCE // 16):
+            votes = poll.votes(vote)
+            lines += max(map(_seated_rows, votes)) * (1 if poll.vectors else len(poll.queries))
+            if lines > MOST_LINES:
+                raise InputError(f"These rows have over {MOST_LINES:,} voters in all. Explain fewer rows at a time.")
+            parts.append(self._listed(poll, votes))
+        return _heaviest_first(Voters(*map(np.concatenate, zip(*parts, strict=True))))
+
+    def voters_of_known(self, positions: np.ndarray, vote: Vote) -> Voters:
+        """The same for known rows, each without itself."""
+        vectors = self.embed(self.rows.inputs, positions)
+        found = [one.held_out(positions, vote.k, vectors=own) for one, own in zip(self.electorates, vectors, strict=True)]
+        poll = _Poll(np.arange(len(positions)), vectors, found)
+        return _heaviest_first(self._listed(poll, poll.votes(vote)))
+
+    @cached_property
+    def _moments(self) -> Values:
+        centred = self.rows.answers.values - np.median(self.rows.answers.values)
+        return Values(np.column_stack([centred, centred**2]))
+
+    def _polls(self, columns: Sequence[Column], k: int, neighbours_at_once: int) -> Iterator[_Poll]:
+        blank = np.logical_and.reduce([column.missing for column in columns])
+        asking = np.flatnonzero(~blank)
+        parts = slices(len(asking), max(1, neighbours_at_once // max(k, 16)))
+        with progress.stage("Voting" if len(parts) > 1 else None, len(parts)) as advance:
+            for part in parts:
+                vectors = self.embed(columns, asking[part])
+                found = [one.neighbours(own, k) for one, own in zip(self.electorates, vectors, strict=True)]
+                yield _Poll(asking[part], vectors, found)
+                advance(1)
+        if blank.any():
+            yield _Poll(np.flatnonzero(blank), [], [self._everyone()])
+
+    def _everyone(self) -> Neighbours:
+        first = self.electorates[0]
+        found = first.neighbours(first.vectors(first.rows[:1]), 1)
+        blocs = np.flatnonzero(found.blocs.counts)
+        return replace(found, offsets=np.array([0, len(blocs)]), distances=np.zeros(len(blocs)), ids=blocs)
+
+    def _listed(self, poll: _Poll, votes: list[Votes]) -> Voters:
+        query, row, distance, weight = self.target.voters(*votes)
+        if not poll.vectors:
+            repeats = len(poll.queries)
+            unknown = np.full(repeats * len(row), np.nan)
+            return Voters(poll.queries.repeat(len(row)), np.tile(row, repeats), unknown, np.tile(weight, repeats))
+        if len(votes) > 1:  # the mean over all members, and not only those in which the row votes
+            distance = np.zeros(len(row))
+            for electorate, vectors in zip(self.electorates, poll.vectors, strict=True):
+                for part in slices(len(row), 1 << 16):
+                    gaps = electorate.vectors(row[part]) - vectors[query[part]].astype(float)
+                    distance[part] += np.linalg.norm(gaps, axis=1) / len(votes)
+        return Voters(poll.queries[query], row, distance, weight)
+
+
+def nearest(found: Sequence[Neighbours]) -> np.ndarray:
+    """The distance to the nearest row, averaged over members."""
+    return np.mean([member.reach(1) for member in found], axis=0)
+
+
+def _target(column: Column, copies: np.ndarray, class_weight: Any) -> Classes | Values:
+    if not column.coded:
+        return Values(column.values)
+    if class_weight == "balanced":
+        return Classes(column.values, len(column.levels), balanced_class_weight(column.values, len(column.levels), copies))
+    weights = np.ones(len(column.levels))
+    for label, weight in (class_weight or {}).items():
+        weights[find_class(label, column.levels)] = weight
+    return Classes(column.values, len(column.levels), weights)
+
+
+def _seated_rows(votes: Votes) -> int:
+    offsets, seated = votes.neighbours.blocs.offsets, votes.neighbours.ids[votes.shares > 0]
+    return int(np.sum(offsets[seated + 1] - offsets[seated]))
+
+
+def _heaviest_first(voters: Voters) -> Voters:
+    order = np.lexsort((voters.row, voters.distance, -voters.weight, voters.query))
+    return Voters(*(values[order] for values in voters))

@@ -1,0 +1,58 @@
+"""The rows most like a given row, with no vote and no need of a target."""
+
+from typing import Any
+
+import numpy as np
+
+from nearkin.errors import InputError
+from nearkin.tables.distances import Distance, as_one_space
+from nearkin.tables.panel import MOST_LINES
+from nearkin.tables.plain import PlainDistance
+from nearkin.tables.precedents import Precedents
+from nearkin.tables.roles import assign_roles, require_inputs
+from nearkin.tables.rows import Layout, Rows, nonempty_source
+from nearkin.tables.settings import Settings
+from nearkin.tables.target import Labels
+
+
+def find_similar(
+    data: Any, queries: Any = None, rows: Any = None, ids: Any = None, n: int = 5, settings: Settings | None = None
+) -> Precedents:
+    """The n rows of `data` nearest to each of `queries`, or to its own rows with these numbers or ids, or to all.
+
+    With no target there is nothing to learn from, so the usual distance is Euclidean on standardised columns.
+    """
+    source, settings = nonempty_source(data), settings or Settings()
+    roles = assign_roles(source, settings)
+    require_inputs(roles)
+    weights = {source.find(name): weight for name, weight in (settings.feature_weights or {}).items()}
+    finder = Finder(PlainDistance.fit(roles.inputs, settings, weights), Rows.of(source, roles), (), settings)
+    return finder.find(Layout([source.names], source.named), queries, rows, ids, n)
+
+
+class Finder:
+    def __init__(self, distance: Distance, known: Rows, labels: Labels, settings: Settings) -> None:
+        self._distance, self._known, self._labels = as_one_space(distance).over(known.inputs), known, labels
+        self._threads = settings.threads
+        (vectors,) = self._distance.embed(known.inputs, settings.threads)
+        self._index = self._distance.index(vectors, settings.threads, settings.device)
+
+    def find(self, layout: Layout, queries: Any, rows: Any, ids: Any, n: int) -> Precedents:
+        """For known rows, `query` is the place among those asked for, and the row itself is left out."""
+        if not isinstance(n, int | np.integer) or n < 1:
+            raise InputError(f"The number of similar rows must be a whole number of at least 1, not {n!r}.")
+        known, own = self._known, queries is None
+        if own:
+            positions = known.locate(rows, ids)
+            positions = positions if len(positions) or rows is not None or ids is not None else np.arange(len(known))
+            columns = [column.take(positions) for column in known.inputs]
+        else:
+            columns = known.read(layout.source(queries))
+        count, n = len(columns[0]), min(int(n), len(known) - own)
+        if count * n > MOST_LINES:
+            raise InputError(f"That would list {count * n:,} rows, and the limit is {MOST_LINES:,}. Ask for fewer.")
+        distances, found = self._index.search(self._distance.embed(columns, self._threads)[0], n + own)
+        if own:
+            others = np.argsort(found == positions[:, None], axis=1, kind="stable")[:, :n]
+            distances, found = np.take_along_axis(distances, others, 1), np.take_along_axis(found, others, 1)
+        return Precedents(np.arange(count).repeat(n), distances.ravel(), None, found.ravel(), known, self._labels, columns)

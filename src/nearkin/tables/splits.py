@@ -1,0 +1,101 @@
+"""Which rows to hold out, so that a score says how the model will do on rows that it has never met."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import ceil
+
+import numpy as np
+
+from nearkin.reading import Column
+
+FEWEST_ROWS = 10
+_FOLDS = 5
+_ENOUGH_SCORED = 500  # fixes a 90% interval's coverage to about a point
+_LARGE_FOLD = (1000, 5000)
+
+
+@dataclass(frozen=True, eq=False)
+class Bonds:
+    """What ties rows together. Rows with the same code in `units` stay on one side of every split.
+
+    `times` is the same for all the rows of a unit: that of its first.
+    """
+
+    units: np.ndarray | None = None
+    times: np.ndarray | None = None
+
+    @classmethod
+    def of(cls, units: np.ndarray | None, time: Column | None) -> "Bonds":
+        if time is None:
+            return cls(units)
+        ranks = np.unique(np.where(time.missing, -np.inf, time.values), return_inverse=True)[1]
+        if units is None:
+            return cls(None, ranks)
+        earliest = np.full(units.max() + 1, len(ranks))
+        np.minimum.at(earliest, units, ranks)
+        return cls(units, earliest[units])
+
+    def take(self, rows: np.ndarray) -> "Bonds":
+        return Bonds(*(None if codes is None else codes[rows] for codes in (self.units, self.times)))
+
+
+def held_out_folds(bonds: Bonds, target: Column) -> list[np.ndarray]:
+    """Masks of the rows to score in turn: one for a large table, up to five for a small one, none for a tiny one."""
+    count = len(target)
+    size = min(count / _FOLDS, np.clip(count / 10, *_LARGE_FOLD))
+    if count < FEWEST_ROWS:
+        return []
+    if bonds.times is not None:
+        later = latest(bonds.times, size)
+        return [later] if later.any() else []
+    _, firsts, units = np.unique(
+        np.arange(count) if bonds.units is None else bonds.units, return_index=True, return_inverse=True
+    )
+    order = np.random.default_rng(0).permutation(len(firsts))
+    if target.coded:  # dealt class by class, so that each fold gets its share of a rare one
+        order = order[np.argsort(target.values[firsts[order]], kind="stable")]
+    n_folds = min(round(count / size), len(firsts))
+    folds = (np.argsort(order) % n_folds)[units]
+    return [folds == fold for fold in range(min(n_folds, ceil(_ENOUGH_SCORED / size)))] if n_folds > 1 else []
+
+
+def latest(times: np.ndarray, size: float) -> np.ndarray:
+    """A mask of about `size` of the latest rows, cut between two times. It is empty if there is only one time."""
+    cut = np.quantile(times, 1 - size / len(times), method="higher")
+    return times >= cut if cut > times.min() else times > cut
+
+
+def group_codes(column: Column) -> np.ndarray:
+    """Each row's group. A row without one is on its own."""
+    return np.where(column.missing, len(column.levels) + np.arange(len(column)), column.values)
+
+
+def find_copies(columns: Sequence[Column]) -> np.ndarray | None:
+    """A code for each set of repeated rows, or None if no row repeats or the repeats are real cases."""
+    hashes = np.zeros(len(columns[0]), np.uint64)
+    for column in columns:
+        hashes ^= np.where(column.missing, np.nan, column.values + 0.0).view(np.uint64)
+        for _ in range(2):  # mixes the high bits, which are all that a small number has, into the low ones
+            hashes ^= hashes >> np.uint64(32)
+            hashes *= np.uint64(0x9E3779B97F4A7C15)
+    distinct, firsts, codes = np.unique(hashes, return_index=True, return_inverse=True)
+    if len(distinct) == len(codes):
+        return None
+    by_chance = len(distinct) * np.prod([_match_chance(column.values[firsts[:5000]]) for column in columns])
+    mostly_distinct = len(distinct) > len(codes) / 2
+    return codes if by_chance < 1e-3 or mostly_distinct else None
+
+
+def sorted_date(columns: Sequence[Column]) -> Column | None:
+    """The date column that the table is sorted by, in either direction."""
+    for column in columns:
+        steps = np.diff(column.values[~column.missing]) if column.kind == "datetime" else np.empty(0)
+        if np.count_nonzero(steps) >= _FOLDS - 1 and (steps.min() >= 0 or steps.max() <= 0):
+            return column
+    return None
+
+
+def _match_chance(values: np.ndarray) -> float:
+    """The chance that two different rows have the same value."""
+    counts = np.unique(values, return_counts=True)[1]
+    return float(np.sum(counts * (counts - 1.0)) / max(1, len(values) * (len(values) - 1)))

@@ -13,6 +13,9 @@ _HOMES = {
     "Index": "search",
     "read_table": "reading.files",
     "Recommender": "recommend",
+    "TableClassifier": "estimators.table",
+    "TableRegressor": "estimators.table",
+    "TableImputer": "estimators.table_imputer",
     "load": "loading",
 }
 

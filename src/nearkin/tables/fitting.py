@@ -20,12 +20,12 @@ from nearkin.tables.settings import Settings
 from nearkin.tables.state import State
 from nearkin.tables.summary import ColumnSummary, ErrorCurve, Summary, class_counts
 from nearkin.tables.target import find_class, learn_target
-from nearkin.tables.tuning import Tuned, Tuner, sample
+from nearkin.tables.tuning import Tuned, Tuner, mean_curve
 from nearkin.voting import checked_sample_weight
 
-_MOST_SCORED = 5000
+_MOST_SCORED, _MOST_CHARTED = 5000, 2000
 # A distance learned from this many rows, and nearly all of the table, gains too little from the rest to learn it again.
-_ENOUGH_TO_KEEP = (4000, 0.75)
+_ENOUGH_TO_KEEP = (18_000, 0.75)
 
 
 @dataclass(frozen=True)
@@ -152,17 +152,21 @@ def _tune_and_hold_out(tuner: Tuner) -> tuple[Tuned, np.ndarray, Answers]:
     folds = [fold for fold in splits.held_out_folds(tuner.bonds, rows.answers) if tuner.copies[~fold].sum() >= k]
     left = np.count_nonzero(~folds[0]) if folds else 0
     keeps = tuner.learns and len(folds) == 1 and left >= max(_ENOUGH_TO_KEEP[0], _ENOUGH_TO_KEEP[1] * len(rows))
-    empty = np.empty(0)
+    empty, curves = np.empty(0), []
     scored, answers = [np.empty(0, np.int64)], [Answers(empty, empty, np.empty((0, len(rows.answers.levels))), empty)]
     with progress.stage("Fitting and scoring", len(folds) + (not keeps)) as advance:
         for fold in folds:
             tuned = tuner.tune(~fold)
-            scored.append(sample(np.flatnonzero(fold), _MOST_SCORED))
+            scored.append(splits.sample(np.flatnonzero(fold), _MOST_SCORED))
             answers.append(tuned.panel.answers([column.take(scored[-1]) for column in rows.inputs], tuned.vote))
+            if tuner.learns:
+                curves.append(tuner.validate(tuned.panel, scored[-1], [tuned.vote.weighting], _MOST_CHARTED))
             if not keeps:
                 del tuned  # frees its indexes before the next are built
             advance(1)
         final = tuned if keeps else tuner.tune(np.ones(len(rows), bool))
+    if curves:  # for showing, in place of one from rows that the distance was learned from
+        final = replace(final, curve=replace(mean_curve(curves), weightings=(final.vote.weighting,)))
     joined = (np.concatenate(parts) for parts in zip(*(vars(one).values() for one in answers), strict=True))
     return final, np.concatenate(scored), Answers(*joined)
 

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from nearkin.reading import Column
-from nearkin.tables.tuning import sample
+from nearkin.tables.splits import sample
 from nearkin.threads import slices
 
 _MOST_ROWS = 10_000

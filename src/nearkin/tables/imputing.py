@@ -17,7 +17,7 @@ from nearkin.tables.roles import assign_roles
 from nearkin.tables.rows import Layout, Rows, nonempty_source
 from nearkin.tables.settings import Settings
 from nearkin.tables.state import layout_from_json, rows_from_saved, rows_state
-from nearkin.tables.tuning import sample
+from nearkin.tables.splits import sample
 from nearkin.threads import slices
 from nearkin.voting import Classes, Electorate, Values, Votes, Weighting, validation_curve
 

@@ -1,5 +1,6 @@
 """The table model: predicts from known rows, shows them, and lets them change."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -66,6 +67,11 @@ class TableModel:
     @property
     def rows(self) -> Rows:
         return self.state.rows
+
+    @property
+    def layouts(self) -> Sequence[Sequence[str]]:
+        """The lists of names that a table without a header may have."""
+        return self.state.layout.names
 
     @property
     def outcomes(self) -> Outcomes:

@@ -74,7 +74,8 @@ def named_as_id(name: str) -> bool:
 
 
 def _declared(source: Source, settings: Settings) -> dict[str, str]:
-    given = [(name, "id") for name in settings.id_columns] + [(name, "ignored") for name in settings.ignore]
+    given = [(name, "id") for name in (*source.saved_index, *settings.id_columns)]
+    given += [(name, "ignored") for name in settings.ignore]
     given += [(settings.group, "group"), (settings.weight_column, "weight")]
     return {source.find(name): role for name, role in given if name is not None}
 

@@ -1,6 +1,10 @@
-"""Fits a distance to some rows, and chooses k and the weighting for it."""
+"""Fits a distance to some rows, and chooses k and the weighting for it.
 
-from collections.abc import Mapping
+Under a distance set by hand, leave-one-out chooses both. That is too kind to a small k on rows that the distance was
+learned from, so a learned distance keeps the vote that it was trained for, cut to the rows that carry its weight.
+"""
+
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,20 +15,21 @@ from nearkin.tables.panel import Panel, Vote, nearest
 from nearkin.tables.plain import PlainDistance
 from nearkin.tables.rows import Rows
 from nearkin.tables.settings import Settings
-from nearkin.tables.splits import Bonds, latest
-from nearkin.voting import KERNELS, Curve, Weighting, held_out_curve, validation_curve
+from nearkin.tables.splits import Bonds, latest, sample
+from nearkin.voting import KERNELS, Curve, Neighbours, Weighting, held_out_curve, runs, validation_curve
 
-FEWEST_TO_LEARN = 20
-_LARGEST_K = 100
-_TUNING_ROWS = 3000
-_GAUGING_ROWS = 500
+_FEWEST_TO_LEARN = 20
+_LARGEST_K = 128
+_TUNING_ROWS, _GAUGING_ROWS = 3000, 500
 _WIDTHS = (0.35, 0.5, 0.7, 1.0, 1.5)
-_CLOSE_ENOUGH = 1.002  # fewer voters are quicker to find and to read, so a tiny gain does not buy more
+_TRAINED = Weighting("exponential", 1.0)
+# Fewer voters are quicker to find and to read, so the last sliver of weight or of loss does not buy more.
+_ENOUGH_WEIGHT, _CLOSE_ENOUGH = 0.995, 1.002
 
 
 @dataclass(frozen=True, eq=False)
 class Tuned:
-    """`gaps` is the distance from each of some known rows to the nearest other."""
+    """`gaps` is the distance from each of some known rows to the nearest other. `curve` is the one that chose k."""
 
     panel: Panel
     vote: Vote
@@ -45,16 +50,36 @@ class Tuner:
     @property
     def learns(self) -> bool:
         varies = np.ptp(self.rows.answers.values) > 0
-        return self.settings.metric == "learned" and len(self.rows) >= FEWEST_TO_LEARN and bool(varies)
+        return self.settings.metric == "learned" and len(self.rows) >= _FEWEST_TO_LEARN and bool(varies)
 
     def tune(self, used: np.ndarray) -> Tuned:
         """Use only the rows under this mask."""
         panel = Panel(self._distance(np.flatnonzero(used)), self.rows, self.copies * used, self.settings)
-        gaps = self._gaps(panel)
-        weightings = self._weightings(panel, gaps)
-        curve = self._curve(panel, used, weightings) if len(gaps) else None
-        vote = self._choose(curve) if curve else Vote(self.settings.k or 1, weightings[0])
-        return Tuned(panel, vote, curve, gaps)
+        as_trained = self.learns and self.settings.weights == "auto"
+        # Three quarters of the rows is within reach of every fold, and so of the curve.
+        depth = max(1, min(_LARGEST_K, int(0.75 * self.copies.sum()), int(panel.total))) if as_trained else 1
+        rows = sample(panel.electorates[0].rows, _GAUGING_ROWS)
+        found = [electorate.held_out(rows, depth, self.bonds.units) for electorate in panel.electorates]
+        gaps = nearest(found)
+        gaps = gaps[np.isfinite(gaps)]
+        if as_trained:
+            return Tuned(panel, Vote(self.settings.k or _carrying_k(found, depth), _TRAINED), None, gaps)
+        weightings = self._weightings(gaps)
+        if not len(gaps):
+            return Tuned(panel, Vote(self.settings.k or 1, weightings[0]), None, gaps)
+        curve = self._on_later_rows(panel, np.flatnonzero(used), weightings) or self._left_out(panel, weightings)
+        return Tuned(panel, self._choose(curve), curve, gaps)
+
+    def validate(self, panel: Panel, asked: np.ndarray, weightings: Sequence[Weighting], most_rows: int) -> Curve:
+        """The curve for rows that the panel lacks."""
+        asked, k, threads = sample(asked, most_rows), max(_LARGEST_K, self.settings.k or 1), self.settings.threads
+        truth, copies = self.rows.answers.values[asked], self.copies[asked]
+        curves = [
+            validation_curve(one, panel.target, vectors, truth, k, weightings, sample_weight=copies, n_threads=threads)
+            for one, vectors in zip(panel.electorates, panel.embed(self.rows.inputs, asked), strict=True)
+        ]
+        own = self._left_out(panel, [Weighting()], min(most_rows, _GAUGING_ROWS))
+        return mean_curve([replace(curve, training=own.training) for curve in curves])
 
     def _distance(self, positions: np.ndarray) -> Distance:
         whole = len(positions) == len(self.rows)
@@ -66,60 +91,42 @@ class Tuner:
             columns,
             target.values[positions],
             n_classes=len(target.levels),
-            sample_weight=copies if np.ptp(copies) else None,
+            sample_weight=copies,
             groups=bonds.units,
             time_order=bonds.times,
             threads=self.settings.threads,
         )
         return Ensemble(learned, joined=self.settings.k is not None)
 
-    def _gaps(self, panel: Panel) -> np.ndarray:
-        if panel.total < 1:
-            return np.empty(0)
-        rows = sample(panel.electorates[0].rows, _GAUGING_ROWS)
-        gaps = nearest([electorate.held_out(rows, 1, self.bonds.units) for electorate in panel.electorates])
-        return gaps[np.isfinite(gaps)]
-
-    def _weightings(self, panel: Panel, gaps: np.ndarray) -> list[Weighting]:
+    def _weightings(self, gaps: np.ndarray) -> list[Weighting]:
         kind, bandwidth = self.settings.weights, self.settings.bandwidth
         if kind != "auto" and (kind not in KERNELS or bandwidth is not None):
             return [Weighting(kind, bandwidth or 0.0)]
-        # A learned distance is trained for exponential weights of width 1. Any other has only its rows to go by.
-        unit = 1.0 if self.learns or not gaps.any() else float(np.median(gaps[gaps > 0]))
+        unit = float(np.median(gaps[gaps > 0])) if gaps.any() else 1.0
         if kind != "auto":
             return [Weighting(kind, unit * width) for width in (*_WIDTHS, 2.5, 4.0)]
-        kernels = [Weighting("exponential" if self.learns else "gaussian", unit * width) for width in _WIDTHS]
+        kernels = [Weighting("gaussian", unit * width) for width in _WIDTHS]
         return [Weighting(), Weighting("distance"), Weighting("inverse_square"), *kernels]
 
-    def _curve(self, panel: Panel, used: np.ndarray, weightings: list[Weighting]) -> Curve:
-        """The mean of the members' curves."""
-        k, threads = max(_LARGEST_K, self.settings.k or 1), self.settings.threads
-        most_rows = max(100, _TUNING_ROWS * _LARGEST_K // k)
-        curves = [
-            held_out_curve(
-                electorate, panel.target, k, weightings, groups=self.bonds.units, most_rows=most_rows, n_threads=threads
-            )
-            for electorate in panel.electorates
-        ]
-        curve = _mean(curves)
-        later = self._on_later_rows(panel, np.flatnonzero(used), weightings, len(curve.k))
-        return curve if later is None else replace(later, training=np.asarray(curve.training)[: len(later.k)])
+    def _left_out(self, panel: Panel, weightings: Sequence[Weighting], most_rows: int = _TUNING_ROWS) -> Curve:
+        k, groups, threads = max(_LARGEST_K, self.settings.k or 1), self.bonds.units, self.settings.threads
+        most_rows = max(100, most_rows * _LARGEST_K // k)
+        return mean_curve(
+            [
+                held_out_curve(one, panel.target, k, weightings, groups=groups, most_rows=most_rows, n_threads=threads)
+                for one in panel.electorates
+            ]
+        )
 
-    def _on_later_rows(self, panel: Panel, rows: np.ndarray, weightings: list[Weighting], k: int) -> Curve | None:
+    def _on_later_rows(self, panel: Panel, rows: np.ndarray, weightings: Sequence[Weighting]) -> Curve | None:
         if self.bonds.times is None or not (later := latest(self.bonds.times[rows], len(rows) / 5)).any():
             return None
         copies = np.zeros(len(self.rows))
         copies[rows[~later]] = self.copies[rows[~later]]
         if copies.sum() < 1:
             return None
-        earlier, asked = Panel(panel.distance, self.rows, copies, self.settings), sample(rows[later], _TUNING_ROWS)
-        truth, weights = self.rows.answers.values[asked], self.copies[asked]
-        return _mean(
-            [
-                validation_curve(electorate, earlier.target, vectors, truth, k, weightings, sample_weight=weights)
-                for electorate, vectors in zip(earlier.electorates, earlier.embed(self.rows.inputs, asked), strict=True)
-            ]
-        )
+        earlier = Panel(panel.distance, self.rows, copies, self.settings)
+        return self.validate(earlier, rows[later], weightings, _TUNING_ROWS)
 
     def _choose(self, curve: Curve) -> Vote:
         k, weighting = curve.best(self.settings.k)
@@ -129,10 +136,22 @@ class Tuner:
         return Vote(int(curve.k[np.argmax(loss <= loss[k - 1] * _CLOSE_ENOUGH)]), weighting)
 
 
-def sample(rows: np.ndarray, most: int) -> np.ndarray:
-    return rows if len(rows) <= most else np.sort(np.random.default_rng(0).choice(rows, most, replace=False))
+def mean_curve(curves: Sequence[Curve]) -> Curve:
+    """The mean over members or folds, for the k that all of them reach."""
+    lines = {name: [getattr(curve, name) for curve in curves] for name in ("held_out", "loss", "training")}
+    length = min(line.shape[-1] for found in lines.values() for line in found)
+    means = {name: np.mean([line[..., :length] for line in found], axis=0) for name, found in lines.items()}
+    return replace(curves[0], k=curves[0].k[:length], **means)
 
 
-def _mean(curves: list[Curve]) -> Curve:
-    names = [name for name in ("held_out", "loss", "training") if getattr(curves[0], name) is not None]
-    return replace(curves[0], **{name: np.mean([getattr(curve, name) for curve in curves], axis=0) for name in names})
+def _carrying_k(members: Sequence[Neighbours], most: int) -> int:
+    """The fewest neighbours that hold nearly all of a vote's weight, on average."""
+    by_rank = np.zeros(most)
+    for found in members:
+        queries, counts = runs.owners(found.offsets), found.blocs.counts[found.ids]
+        weights = found.votes(most, _TRAINED).weights * counts
+        running = np.append(0, np.cumsum(counts))
+        # A bloc counts at the rank of its last row, so that a mass of twins is not cut down to k=1.
+        ranks = np.clip(np.ceil(running[1:] - running[found.offsets[queries]]) - 1, 0, most - 1).astype(int)
+        by_rank += np.bincount(ranks, weights / np.maximum(runs.sums(weights, found.offsets), 1e-300)[queries], most)
+    return int(np.argmax(np.cumsum(by_rank) >= _ENOUGH_WEIGHT * by_rank.sum())) + 1

@@ -1,0 +1,125 @@
+"""Adding and removing rows, and saving."""
+
+import copy
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from tables.samples import people
+
+import nearkin
+from nearkin import InputError, ModelFileError, TableClassifier, TableRegressor, storage
+from nearkin.tables import TableModel
+
+X, VERDICT, AMOUNT = people(80)
+NEW = people(20, seed=1)[0]
+
+
+@pytest.fixture(scope="module")
+def fitted():
+    return TableClassifier().fit(X, VERDICT)
+
+
+@pytest.fixture
+def model(fitted):
+    return copy.deepcopy(fitted)
+
+
+ROW = st.tuples(st.integers(0, 9), st.sampled_from("uvwxyz"), st.integers(0, 4))
+
+
+@settings(derandomize=True, deadline=None, max_examples=25)
+@given(st.lists(st.lists(ROW, min_size=1, max_size=3) | st.integers(0, 99), max_size=6))
+def test_any_changes_equal_a_fresh_model_on_the_survivors(changes):
+    def frame(rows):
+        return pd.DataFrame(list(rows), columns=["n", "c", "y"])
+
+    rows, numbered = {0: (0, "x", 3), 1: (9, "y", 1), 2: (4, "x", 3)}, 3
+    model = TableClassifier(2, scaling="none").fit(frame(rows.values()), "y")
+    for change in changes:
+        if isinstance(change, list):
+            model.partial_fit(frame(change), "y")
+            rows, numbered = rows | dict(enumerate(change, numbered)), numbered + len(change)
+        elif len(rows) > 2:
+            model.remove(number := list(rows)[2 + change % (len(rows) - 2)])
+            del rows[number]
+    fresh = TableClassifier(2, scaling="none").fit(frame(rows.values()), "y")
+    queries = pd.DataFrame({"n": [1, 5, 8], "c": ["u", "x", "q"]})
+    expected = fresh.explain(queries)
+    pd.testing.assert_frame_equal(model.explain(queries), expected.assign(row=np.array(list(rows))[expected.row]))
+    np.testing.assert_array_equal(model.predict(queries), fresh.predict(queries))
+
+
+def test_new_classes_and_categories(model):
+    more = NEW[:4].assign(home="boat", income=500.0)
+    added = model.model_.add(more, y=["afloat", None, "afloat", "afloat"])
+    assert (added.rows.tolist(), added.set_aside) == ([80, 82, 83], 1)
+    assert (added.new_classes, added.new_categories) == (["afloat"], {"home": 1})
+    assert model.classes_.tolist() == ["afloat", "bad", "good"] and model.predict(more[:1]) == "afloat"
+    assert (model.summary_.rows, model.summary_.classes["afloat"]) == (83, 3)
+
+
+def test_a_failed_change_changes_nothing(model):
+    before = model.predict_proba(NEW)
+    for change, message in [
+        (lambda: model.partial_fit(NEW.drop(columns="age"), VERDICT[:20]), "'age'"),
+        (lambda: model.partial_fit(NEW, VERDICT[:3]), "20 rows"),
+        (lambda: model.remove([1, 80]), "no row 80"),
+        (lambda: model.remove([1.5]), "whole numbers"),
+        (lambda: model.remove(ids=["C0-00001", "nobody"]), "'nobody'"),
+        (lambda: model.remove(range(80)), "every row"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            change()
+    np.testing.assert_array_equal(model.predict_proba(NEW), before)
+
+
+def test_a_chosen_k_shrinks_with_the_rows(model):
+    assert set(model.remove(range(2, 80)).explain(NEW).row) == {0, 1}
+
+
+@pytest.mark.parametrize("metric", ["learned", "euclidean"])
+def test_a_removed_row_is_gone_from_the_file(tmp_path, metric):
+    table, y = X.astype({"age": object}), AMOUNT.copy()
+    table.loc[7, ["customer_id", "home", "income", "age"]], y[7] = ["Secret-7", "lighthouse", 0.9182736, "private"], 0.564738
+    traces = [b"Secret-7", b"lighthouse", b"private", np.float64(0.9182736).tobytes(), y[7].tobytes()]
+    model, path = TableRegressor(metric=metric).fit(table, y), tmp_path / "model"
+    model.save(path)
+    assert all(trace in path.read_bytes() for trace in traces)
+    model.remove("Secret-7").save(path)
+    assert not any(trace in path.read_bytes() for trace in traces)
+    voters = nearkin.load(path).partial_fit(NEW[:1], [1.0]).similar(NEW[:1], n=99)
+    assert voters.row[0] == 80 and set(voters.row) == set(range(81)) - {7}
+
+
+@pytest.mark.parametrize(
+    "estimator, y",
+    [
+        (TableClassifier(class_weight={True: 2}, positive=True, threshold=0.3), VERDICT == "good"),
+        (TableRegressor(metric="gower", feature_weights={"age": 0.1}, ignore=["joined"]), AMOUNT),
+    ],
+)
+def test_saved_and_pickled_models_answer_the_same(tmp_path, estimator, y):
+    estimator.fit(X, y).save(tmp_path / "model")
+    for restored in nearkin.load(tmp_path / "model"), pickle.loads(pickle.dumps(estimator)):
+        assert type(restored) is type(estimator) and restored.summary_ == estimator.summary_
+        pd.testing.assert_frame_equal(restored.predict_frame(NEW), estimator.predict_frame(NEW), check_exact=True)
+    np.testing.assert_array_equal(TableModel.load(tmp_path / "model").predict(NEW).prediction, estimator.predict(NEW))
+
+
+def test_contents_that_do_not_fit_together_are_refused(tmp_path, fitted):
+    saved, path = fitted.model_.state.to_saved(), tmp_path / "model"
+    for name, array in saved.arrays.items():
+        faults = [array[:-1]] if array.size and name != "errors" else []
+        faults += [array + 10**6] if array.dtype == np.int32 and name.startswith("rows") else []
+        for fault in faults:
+            storage.save(path, saved.kind, saved.settings, saved.arrays | {name: fault})
+            with pytest.raises(ModelFileError, match="damaged"):
+                nearkin.load(path)
+    for name in saved.settings:
+        storage.save(path, saved.kind, saved.settings | {name: None}, saved.arrays)
+        with pytest.raises(ModelFileError, match="damaged"):
+            nearkin.load(path)

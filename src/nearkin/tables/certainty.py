@@ -21,8 +21,8 @@ class Intervals:
     """
 
     errors: np.ndarray
-    floor: float
-    lowest: float
+    floor: float = 1.0
+    lowest: float = -np.inf
 
     @classmethod
     def fit(cls, misses: np.ndarray, spread: np.ndarray, target: np.ndarray) -> "Intervals":

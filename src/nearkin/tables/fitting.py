@@ -54,7 +54,7 @@ def fit(source: Source, target_name: str, layout: Layout, settings: Settings, sa
     tuner = Tuner(rows, rows.weights / weight_unit, split.bonds, settings, feature_weights)
     tuned, scored, answers = _tune_and_hold_out(tuner)
     outcomes, score = _score(rows, scored, answers, settings)
-    misses = np.empty(0) if labels else np.abs(outcomes.truth - outcomes.predicted)
+    misses = np.abs(outcomes.truth - outcomes.predicted)
     columns = _describe_columns(roles, rows, tuned, split)
     summary = _summarise(rows, tuned, settings, columns, score, split.description, len(source) - len(rows))
     notes = remarks.on_fit(summary, settings, target, rows) + split.notes
@@ -68,7 +68,7 @@ def fit(source: Source, target_name: str, layout: Layout, settings: Settings, sa
         tuned.panel.distance,
         tuned.vote,
         usual_reach(tuned.gaps),
-        Intervals.fit(misses, answers.spread, rows.answers.values),
+        Intervals(np.empty(0)) if labels else Intervals.fit(misses, answers.spread, rows.answers.values),
         outcomes,
         replace(summary, notes=notes),
     )

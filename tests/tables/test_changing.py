@@ -84,7 +84,10 @@ def test_a_chosen_k_shrinks_with_the_rows(model):
 @pytest.mark.parametrize("metric", ["learned", "euclidean"])
 def test_a_removed_row_is_gone_from_the_file(tmp_path, metric):
     table, y = X.astype({"age": object}), AMOUNT.copy()
-    table.loc[7, ["customer_id", "home", "income", "age"]], y[7] = ["Secret-7", "lighthouse", 0.9182736, "private"], 0.564738
+    table.loc[7, ["customer_id", "home", "income", "age"]], y[7] = (
+        ["Secret-7", "lighthouse", 0.9182736, "private"],
+        0.564738,
+    )
     traces = [b"Secret-7", b"lighthouse", b"private", np.float64(0.9182736).tobytes(), y[7].tobytes()]
     model, path = TableRegressor(metric=metric).fit(table, y), tmp_path / "model"
     model.save(path)

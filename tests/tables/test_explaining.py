@@ -76,7 +76,9 @@ def test_where_a_query_and_its_voters_agree(regressor):
 
 def test_a_tables_own_weight_column_does_not_hide_the_voters_weight():
     model = TableRegressor(1).fit({"weight": [8, 400]}, [1, 2])
-    assert model.explain({"weight": [9]}, cells=True).row(0, named=True).items() >= {"weight": 1, "row_weight": 8}.items()
+    assert (
+        model.explain({"weight": [9]}, cells=True).row(0, named=True).items() >= {"weight": 1, "row_weight": 8}.items()
+    )
 
 
 def test_similar_rows_need_no_target(regressor):

@@ -16,8 +16,8 @@ from nearkin.tables.gaps import GapSpace
 from nearkin.tables.roles import assign_roles
 from nearkin.tables.rows import Layout, Rows, nonempty_source
 from nearkin.tables.settings import Settings
-from nearkin.tables.state import layout_from_json, rows_from_saved, rows_state
 from nearkin.tables.splits import sample
+from nearkin.tables.state import layout_from_json, rows_from_saved, rows_state
 from nearkin.threads import slices
 from nearkin.voting import Classes, Electorate, Values, Votes, Weighting, validation_curve
 

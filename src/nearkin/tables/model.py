@@ -102,7 +102,13 @@ class TableModel:
         )
 
     def evaluate(
-        self, data: Any, positive: Any = None, threshold: float | None = None, *, y: Any = None, sample_weight: Any = None
+        self,
+        data: Any,
+        positive: Any = None,
+        threshold: float | None = None,
+        *,
+        y: Any = None,
+        sample_weight: Any = None,
     ) -> Evaluation:
         rule = self._rule(positive, threshold)
         source, target, _, weights = self._read_labelled(data, y, sample_weight)
@@ -111,7 +117,9 @@ class TableModel:
         answers = self._panel.answers(columns, self._vote)
         new_classes = target.levels[len(self.state.labels) :]
         probabilities = np.pad(answers.probabilities, [(0, 0), (0, len(new_classes))])
-        outcomes = Outcomes(used, target.values[used], decide(answers.choice, answers.probabilities, *rule), probabilities)
+        outcomes = Outcomes(
+            used, target.values[used], decide(answers.choice, answers.probabilities, *rule), probabilities
+        )
         interval = self.state.intervals.around(answers.choice, answers.spread, 0.9)
         score = fitting.score_outcomes(outcomes, weights[used], self.rows, target.levels, rule[0], interval)
         notes = [f"The model knows no row of class {quoted(new_classes, 10)}."] if new_classes else []
@@ -153,7 +161,9 @@ class TableModel:
         more = Rows(tuple(columns), ids, target, weights, state.next_number + np.arange(len(source))).only(used)
         rows = self.rows.followed_by(more)
         answers, sorted_labels = sorted_classes(rows.answers, labels) if labels else (rows.answers, labels)
-        growth = {old.name: len(new.levels) - len(old.levels) for old, new in zip(self.rows.inputs, rows.inputs, strict=True)}
+        growth = {
+            old.name: len(new.levels) - len(old.levels) for old, new in zip(self.rows.inputs, rows.inputs, strict=True)
+        }
         self._change(
             replace(rows, target=answers),
             replace(state.summary, added=state.summary.added + len(more)),
@@ -219,4 +229,6 @@ class TableModel:
         return source, target, labels, fitting.read_weights(source, self.state.settings, sample_weight)
 
     def _precedents(self, voters: Voters, queries: list[Column]) -> Precedents:
-        return Precedents(voters.query, voters.distance, voters.weight, voters.row, self.rows, self.state.labels, queries)
+        return Precedents(
+            voters.query, voters.distance, voters.weight, voters.row, self.rows, self.state.labels, queries
+        )

@@ -110,7 +110,9 @@ class Panel:
     def voters_of_known(self, positions: np.ndarray, vote: Vote) -> Voters:
         """The same for known rows, each without itself."""
         vectors = self.embed(self.rows.inputs, positions)
-        found = [one.held_out(positions, vote.k, vectors=own) for one, own in zip(self.electorates, vectors, strict=True)]
+        found = [
+            one.held_out(positions, vote.k, vectors=own) for one, own in zip(self.electorates, vectors, strict=True)
+        ]
         poll = _Poll(np.arange(len(positions)), vectors, found)
         return _heaviest_first(self._listed(poll, poll.votes(vote)))
 
@@ -162,7 +164,9 @@ def _target(column: Column, copies: np.ndarray, class_weight: Any) -> Classes | 
     if not column.coded:
         return Values(column.values)
     if class_weight == "balanced":
-        return Classes(column.values, len(column.levels), balanced_class_weight(column.values, len(column.levels), copies))
+        return Classes(
+            column.values, len(column.levels), balanced_class_weight(column.values, len(column.levels), copies)
+        )
     weights = np.ones(len(column.levels))
     for label, weight in (class_weight or {}).items():
         weights[find_class(label, column.levels)] = weight

@@ -45,7 +45,9 @@ def _on_columns(summary: Summary, settings: Settings) -> list[str]:
     repeating = [
         column.name
         for column in summary.columns
-        if named_as_id(column.name) and column.role in ("id", "input") and 20 <= (column.levels or 0) < 0.8 * summary.rows
+        if named_as_id(column.name)
+        and column.role in ("id", "input")
+        and 20 <= (column.levels or 0) < 0.8 * summary.rows
     ]
     if repeating and settings.group is None:
         notes.append(f"Rows share a value of {quoted(repeating[:1])}. To score on values never seen, use --group.")

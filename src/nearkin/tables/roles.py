@@ -17,7 +17,9 @@ MOST_COLUMNS = 20_000
 _ALWAYS_ID = re.compile(r"id|uuid|guid|row ?(id|names?|number)|unnamed 0")
 _LIKELY_ID = re.compile(r"(.* )?(id|uuid|guid|identifier)|id .*|(customer|user|patient|passenger|order|member|loan)id")
 _PERHAPS_ID = re.compile(r"(.* )?(number|no|nr|key|code|ref|serial|name)|index|idx|row|")
-_MEASURE = re.compile(r"[a-z] ?\d*|(.* )?(year|month|week|day|hour|minute|second|time|age|step|period|size|rank)s?( .*)?")
+_MEASURE = re.compile(
+    r"[a-z] ?\d*|(.* )?(year|month|week|day|hour|minute|second|time|age|step|period|size|rank)s?( .*)?"
+)
 _ROWS_TO_JUDGE = 20  # in a shorter table, any column may be all distinct by chance
 
 

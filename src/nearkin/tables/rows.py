@@ -54,7 +54,9 @@ class Rows:
     def read(self, source: Source) -> list[Column]:
         """Another table's inputs, coded by the known levels and then by any that are new."""
         columns = apply_records(source, [column.record for column in self.inputs])
-        return [new.merged_into(old.levels) if new.coded else new for old, new in zip(self.inputs, columns, strict=True)]
+        return [
+            new.merged_into(old.levels) if new.coded else new for old, new in zip(self.inputs, columns, strict=True)
+        ]
 
     def unseen(self, columns: Sequence[Column]) -> dict[str, int]:
         """How many cells, of columns from `read`, hold a category that no known row has."""
@@ -85,7 +87,9 @@ class Rows:
             return np.empty(0, np.int64)
         columns = [column for column in self.ids if id_column in (None, column.name)]
         if not columns:
-            kept = f"The id columns are {quoted((column.name for column in self.ids), 10)}" if self.ids else "Use numbers"
+            kept = (
+                f"The id columns are {quoted((column.name for column in self.ids), 10)}" if self.ids else "Use numbers"
+            )
             raise InputError(f"There is no id column{f' {id_column!r}' if id_column else ''} to find rows by. {kept}.")
         holding = [column for column in columns if set(ids) <= set(column.levels)]
         if not holding:

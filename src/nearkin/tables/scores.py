@@ -131,7 +131,9 @@ def _auc(probabilities: np.ndarray, positive: np.ndarray, weights: np.ndarray) -
     return _ratio(hits @ (np.cumsum(others) - others / 2), hits.sum() * others.sum())
 
 
-def _by_threshold(probabilities: np.ndarray, positive: np.ndarray, weights: np.ndarray) -> list[dict[str, float | None]]:
+def _by_threshold(
+    probabilities: np.ndarray, positive: np.ndarray, weights: np.ndarray
+) -> list[dict[str, float | None]]:
     lines = []
     for threshold in _THRESHOLDS.tolist():
         flagged = reaches(probabilities, threshold)

@@ -55,4 +55,6 @@ class Finder:
         if own:
             others = np.argsort(found == positions[:, None], axis=1, kind="stable")[:, :n]
             distances, found = np.take_along_axis(distances, others, 1), np.take_along_axis(found, others, 1)
-        return Precedents(np.arange(count).repeat(n), distances.ravel(), None, found.ravel(), known, self._labels, columns)
+        return Precedents(
+            np.arange(count).repeat(n), distances.ravel(), None, found.ravel(), known, self._labels, columns
+        )

@@ -81,7 +81,9 @@ class State:
             Summary.from_json(given["summary"]),
         )
         target = rows.answers
-        require(saved.kind == KINDS[state.summary.task] == KINDS["classification" if labels else "regression"], "no task")
+        require(
+            saved.kind == KINDS[state.summary.task] == KINDS["classification" if labels else "regression"], "no task"
+        )
         require(target.coded == bool(labels) and len(target.levels) == len(labels), "the classes do not match")
         require(all(isinstance(label, str | int | float) for label in labels), "a class is unreadable")
         require(not target.missing.any() and state.next_number > rows.numbers[-1], "the rows do not match")
@@ -106,7 +108,9 @@ def rows_from_saved(saved: Saved) -> Rows:
     numbers = saved.array("numbers", np.int64, (None,))
     weights = saved.array("weights", np.float64, numbers.shape)
     inputs, ids, targets = (
-        tuple(_column(saved, f"{section}/{at}", entry, len(numbers)) for at, entry in enumerate(saved.settings[section]))
+        tuple(
+            _column(saved, f"{section}/{at}", entry, len(numbers)) for at, entry in enumerate(saved.settings[section])
+        )
         for section in ("inputs", "ids", "target")
     )
     require(len(numbers) and numbers[0] >= 0 and (np.diff(numbers) > 0).all(), "the row numbers are out of order")
@@ -128,7 +132,9 @@ def _column(saved: Saved, name: str, entry: Mapping[str, Any], count: int) -> Co
         require(kind == record.kind and not np.isinf(values).any(), f"{name} is out of range")
         return Column(record.name, kind, values, (), record)
     codes, levels = saved.array(name, np.int32, (count,)), tuple(saved.array(f"{name}/levels", object, (None,)))
-    require(set(map(type, levels)) <= {str} and -1 <= codes.min() <= codes.max() < len(levels), f"{name} is out of range")
+    require(
+        set(map(type, levels)) <= {str} and -1 <= codes.min() <= codes.max() < len(levels), f"{name} is out of range"
+    )
     return Column(record.name, kind, codes, levels, record)
 
 

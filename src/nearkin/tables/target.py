@@ -81,9 +81,13 @@ def _as_classes(source: Source, column: Column) -> tuple[Column, Labels]:
         cells, written = source.cells(column.name).distinct
         spellings = {value for value in written if isinstance(value, str)}
         examples = (written[cell] for cell in cells[~column.missing][firsts])
-        labels = tuple(level if level in spellings else _plain(own) for level, own in zip(levels, examples, strict=True))
+        labels = tuple(
+            level if level in spellings else _plain(own) for level, own in zip(levels, examples, strict=True)
+        )
     else:
-        labels = tuple((present if np.any(present % 1) or np.any(abs(present) > 2**53) else present.astype(int)).tolist())
+        labels = tuple(
+            (present if np.any(present % 1) or np.any(abs(present) > 2**53) else present.astype(int)).tolist()
+        )
         levels = tuple(map(as_text, labels))
     values = np.full(len(column), -1, np.int32)
     values[~column.missing] = codes
@@ -104,5 +108,7 @@ def _check_classes(name: str, labels: Labels) -> None:
 
 def _checked_numbers(column: Column) -> Column:
     for row in np.flatnonzero(np.abs(column.values) > _LARGEST_VALUE)[:1]:
-        raise InputError(f"The target {column.name!r} is {column.values[row]:g} at row {row}, which is too large to use.")
+        raise InputError(
+            f"The target {column.name!r} is {column.values[row]:g} at row {row}, which is too large to use."
+        )
     return column

@@ -93,6 +93,14 @@ def load(path: PathLike, build: Callable[[Saved], Model], *kinds: str) -> Model:
         raise ModelFileError(f"{path} is damaged ({error}). Restore it from a copy, or fit it again.") from error
 
 
+def is_model_file(path: PathLike) -> bool:
+    """Whether this is an ordinary file that starts as a model does. A pipe is left unread."""
+    if not os.path.isfile(path):
+        return False
+    with open(path, "rb") as file:
+        return file.read(len(_MAGIC)) == _MAGIC
+
+
 @contextmanager
 def replacing(path: PathLike) -> Iterator[BinaryIO]:
     """A file to write, which takes the place of `path` only once it is whole and on disk."""

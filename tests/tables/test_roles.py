@@ -107,6 +107,7 @@ def test_rows_without_a_target_are_set_aside_and_keep_their_numbers():
         ({"a": [1, 2], "y": ["p", "q"]}, {"class_weight": {"r": 2}}, "no class 'r'"),
         ({"a": [1, 2], "y": ["p", "q"]}, {"group": "y"}, "is the target"),
         ({"a": [1, 2], "y": ["p", "q"]}, {"feature_weights": {"a": -1}}, "0 or more"),
+        ({"a": [1, 2], "y": ["p", "q"]}, {"feature_weights": [1, 2]}, "2 weights for 1"),
         ({"a": [1, 2], "y": ["p", "q"]}, {"n_neighbors": 0}, "at least 1"),
         ({"a": [1, 2], "y": ["p", "q"]}, {"n_neighbors": 1.5}, "whole number"),
         ({"a": [1, 2], "y": ["p", "q"]}, {"metric": "near"}, "one of learned"),

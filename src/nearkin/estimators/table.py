@@ -27,6 +27,10 @@ class TakesTables(BaseEstimator):
         tags.input_tags.allow_nan = tags.input_tags.string = True
         return tags
 
+    def _keep(self, arguments: dict[str, Any]) -> None:
+        """Store each argument of `__init__` unchanged under its own name, as scikit-learn asks."""
+        self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
+
     def _source(self, X: Any) -> Source:
         source = Source.of(X)
         given = {name: getattr(self, name) for name in ("missing", "date_order") if getattr(self, name) is not None}
@@ -38,7 +42,7 @@ class TakesTables(BaseEstimator):
 
     def _note_columns(self, layout: Layout) -> None:
         self.n_features_in_ = len(layout.names[-1])
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if layout.named:
             self.feature_names_in_ = np.array(layout.names[-1], object)
 
@@ -169,7 +173,7 @@ class TableClassifier(ClassifierMixin, _TablePredictor):
         threads: int | None = None,
         device: str = "cpu",
     ) -> None:
-        vars(self).update({name: value for name, value in locals().items() if name != "self"})
+        self._keep(locals())
 
     @property
     def classes_(self) -> np.ndarray:
@@ -213,7 +217,7 @@ class TableRegressor(RegressorMixin, _TablePredictor):
         threads: int | None = None,
         device: str = "cpu",
     ) -> None:
-        vars(self).update({name: value for name, value in locals().items() if name != "self"})
+        self._keep(locals())
 
     def predict_interval(self, X: Any, coverage: float = 0.9) -> np.ndarray:
         """Lower and upper bounds, of shape (rows, 2), that hold the true value for this share of new rows."""

@@ -32,7 +32,7 @@ class TableImputer(OneToOneFeatureMixin, TransformerMixin, TakesTables):
         threads: int | None = None,
         device: str = "cpu",
     ) -> None:
-        vars(self).update({name: value for name, value in locals().items() if name != "self"})
+        self._keep(locals())
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Keep the rows of `X` as donors."""

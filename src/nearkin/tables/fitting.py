@@ -50,8 +50,7 @@ def fit(source: Source, target_name: str, layout: Layout, settings: Settings, sa
     weight_unit = 1.0 if settings.k else float(rows.weights.mean())
     _check_k(settings.k, rows)
     split = _split(source, roles, rows, settings)
-    feature_weights = {source.find(name): weight for name, weight in (settings.feature_weights or {}).items()}
-    tuner = Tuner(rows, rows.weights / weight_unit, split.bonds, settings, feature_weights)
+    tuner = Tuner(rows, rows.weights / weight_unit, split.bonds, settings, roles.weights)
     tuned, scored, answers = _tune_and_hold_out(tuner)
     outcomes, score = _score(rows, scored, answers, settings)
     misses = np.abs(outcomes.truth - outcomes.predicted)
@@ -126,7 +125,7 @@ def _check_k(k: int | None, rows: Rows) -> None:
 
 
 def _split(source: Source, roles: Roles, rows: Rows, settings: Settings) -> _Split:
-    time, notes = None, []
+    time, units, notes = None, None, []
     if settings.time is None and (time := splits.sorted_date(rows.inputs)):
         notes.append(f"The table is sorted by {time.name!r}, so k and the score come from its later rows.")
     elif settings.time is not None and settings.time is not False:

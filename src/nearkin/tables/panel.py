@@ -180,4 +180,4 @@ def _seated_rows(votes: Votes) -> int:
 
 def _heaviest_first(voters: Voters) -> Voters:
     order = np.lexsort((voters.row, voters.distance, -voters.weight, voters.query))
-    return Voters(*(values[order] for values in voters))
+    return Voters._make(values[order] for values in voters)

@@ -109,7 +109,7 @@ class PlainDistance:
 
     @classmethod
     def from_saved(cls, saved: Saved, n_columns: int) -> "PlainDistance":
-        estimates = [saved.array(name, np.float64, (n_columns,)) for name in _ESTIMATES]
+        estimates: list[Any] = [saved.array(name, np.float64, (n_columns,)) for name in _ESTIMATES]
         distance = cls(saved.settings["metric"], float(saved.settings["power"]), *estimates)
         require(distance.metric in METRICS[1:] and 1 <= distance.power <= 100, "the metric is unknown")
         require(np.isfinite(estimates).all() and distance.scales.min() > 0, "a scale is out of range")

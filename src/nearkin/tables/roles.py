@@ -25,10 +25,11 @@ _ROWS_TO_JUDGE = 20  # in a shorter table, any column may be all distinct by cha
 
 @dataclass(frozen=True)
 class Roles:
-    """Each column's role by name, in the table's order, and the columns that were typed to decide that."""
+    """Each column's role by name, in the table's order; the columns typed to decide that; weights set by hand."""
 
     of: dict[str, str]
     typed: dict[str, Column]
+    weights: dict[str, float]
 
     @property
     def inputs(self) -> tuple[Column, ...]:
@@ -51,7 +52,9 @@ def assign_roles(source: Source, settings: Settings, target: Column | None = Non
     categorical = (*source.options.categories, *settings.categorical)
     options = replace(source.options, categories=categorical)
     typed = {column.name: column for column in learn_columns(source, (n for n in names if n not in declared), options)}
-    wanted = {source.find(name) for name in (*categorical, *settings.keep, *(settings.feature_weights or ()))}
+    weights = _feature_weights(source, names, settings.feature_weights)
+    weighted = weights if isinstance(settings.feature_weights, dict) else ()
+    wanted = {source.find(name) for name in (*categorical, *settings.keep, *weighted)}
     roles = {name: declared.get(name) or _variety(typed[name]) for name in names}
     open_to_doubt = [name for name in names if roles[name] == "input" and name not in wanted]
     ids = [name for name in open_to_doubt if _is_id(typed[name], source, target)]
@@ -59,7 +62,7 @@ def assign_roles(source: Source, settings: Settings, target: Column | None = Non
         ids = [name for name in ids if _ALWAYS_ID.fullmatch(_words(name))]
     codes = [name for name in open_to_doubt if name not in ids and named_as_id(name) and _whole(typed[name])]
     typed |= {column.name: column for column in learn_columns(source, codes, replace(options, categories=codes))}
-    return Roles(roles | dict.fromkeys(ids, "id"), typed)
+    return Roles(roles | dict.fromkeys(ids, "id"), typed, weights)
 
 
 def require_inputs(roles: Roles) -> None:
@@ -80,6 +83,14 @@ def _declared(source: Source, settings: Settings) -> dict[str, str]:
     given += [(name, "ignored") for name in settings.ignore]
     given += [(settings.group, "group"), (settings.weight_column, "weight")]
     return {source.find(name): role for name, role in given if name is not None}
+
+
+def _feature_weights(source: Source, names: list[str], given: dict[str, float] | list[float] | None) -> dict[str, float]:
+    if not isinstance(given, list):
+        return {source.find(name): weight for name, weight in (given or {}).items()}
+    if len(given) != len(names):
+        raise InputError(f"feature_weights lists {len(given)} weights for {len(names)} columns. Give one each, or by name.")
+    return dict(zip(names, given, strict=True))
 
 
 def _variety(column: Column) -> str:

@@ -128,7 +128,7 @@ def _ratio(part: float, whole: float) -> float | None:
 def _auc(probabilities: np.ndarray, positive: np.ndarray, weights: np.ndarray) -> float | None:
     levels = np.unique(probabilities, return_inverse=True)[1]
     hits, others = np.bincount(levels, weights * positive), np.bincount(levels, weights * ~positive)
-    return _ratio(hits @ (np.cumsum(others) - others / 2), hits.sum() * others.sum())
+    return _ratio(float(hits @ (np.cumsum(others) - others / 2)), hits.sum() * others.sum())
 
 
 def _by_threshold(

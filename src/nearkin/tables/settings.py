@@ -87,7 +87,8 @@ class Settings:
             name: column_names(getattr(self, name)) for name in ("ignore", "categorical", "id_columns", "keep")
         }
         if self.feature_weights is not None:
-            tidied["feature_weights"] = _checked_weights("feature_weights", self.feature_weights)
+            weights = _checked_weights("feature_weights", self.feature_weights)
+            tidied["feature_weights"] = weights if hasattr(self.feature_weights, "items") else list(weights.values())
         if not isinstance(self.class_weight, Mapping | None) and str(self.class_weight) != "balanced":
             raise InputError(f"class_weight must be 'balanced' or a weight by class, not {self.class_weight!r}.")
         if isinstance(self.class_weight, Mapping):

@@ -25,8 +25,7 @@ def find_similar(
     source, settings = nonempty_source(data), settings or Settings()
     roles = assign_roles(source, settings)
     require_inputs(roles)
-    weights = {source.find(name): weight for name, weight in (settings.feature_weights or {}).items()}
-    finder = Finder(PlainDistance.fit(roles.inputs, settings, weights), Rows.of(source, roles), (), settings)
+    finder = Finder(PlainDistance.fit(roles.inputs, settings, roles.weights), Rows.of(source, roles), (), settings)
     return finder.find(Layout([source.names], source.named), queries, rows, ids, n)
 
 

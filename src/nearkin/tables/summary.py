@@ -83,7 +83,7 @@ class Summary:
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> "Summary":
         scores = ClassScores if saved["task"] == "classification" else ValueScores
-        parts = {
+        parts: dict[str, Any] = {
             "columns": [ColumnSummary(**column) for column in saved["columns"]],
             "score": saved["score"] and scores(**saved["score"]),
             "curve": saved["curve"] and ErrorCurve(**saved["curve"]),

@@ -122,10 +122,7 @@ def show_summary(model: "Recommender", as_json: bool) -> None:
 def _is_model(source: str) -> bool:
     from nearkin import storage
 
-    if not Path(source).is_file():  # a pipe cannot be looked into without using it up
-        return source.endswith(".nearkin")
-    with open(source, "rb") as file:
-        return source.endswith(".nearkin") or file.read(len(storage._MAGIC)) == storage._MAGIC
+    return source.endswith(".nearkin") or storage.is_model_file(source)
 
 
 def _prepare(source: str, from_model: bool, save: str | None, given: dict[str, Any]) -> "Recommender":

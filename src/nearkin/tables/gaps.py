@@ -14,7 +14,8 @@ from nearkin.reading import Column
 from nearkin.tables.splits import sample
 from nearkin.threads import slices
 
-_MOST_ROWS = 10_000
+MOST_COLUMNS = 2000
+_MOST_ROWS, _MOST_CELLS = 10_000, 200_000_000
 _MOST_DUMMIES = 24
 _MOST_COORDINATES = 48
 _SOFT_CLIP = 4.0
@@ -25,7 +26,8 @@ _GUESS_WEIGHT = 1.0
 
 class GapSpace:
     def __init__(self, known: Sequence[Column]) -> None:
-        self._scales = [_scale(column) for column in known]
+        room = min(MOST_COLUMNS, _MOST_CELLS // len(known[0])) // len(known)
+        self._scales = [_scale(column, int(np.clip(room, 2, _MOST_DUMMIES))) for column in known]
         chosen = sample(np.arange(len(known[0])), _MOST_ROWS)
         blocks = [_block(column.take(chosen), scale) for column, scale in zip(known, self._scales, strict=True)]
         self._owners = np.repeat(np.arange(len(known)), [block.shape[1] for block in blocks])
@@ -33,7 +35,7 @@ class GapSpace:
         gaps = np.isnan(cells)
         self._means = np.nansum(cells, axis=0) / np.maximum(np.sum(~gaps, axis=0), 1)
         cells = np.where(gaps, 0, cells - self._means)
-        ridge = 1e-3 + 0.5 * min(len(self._owners), 20) / len(cells) / 10
+        ridge = 1e-3 + min(len(self._owners) / 20, 1) / len(cells)
         doubt = cells.var(axis=0)
         for _ in range(_ROUNDS):  # expectation-maximisation, with only the diagonal of the doubt
             self._covariance = cells.T @ cells / len(cells) + np.diag(doubt * gaps.mean(axis=0) + ridge)
@@ -86,11 +88,11 @@ class GapSpace:
         return cells
 
 
-def _scale(column: Column) -> np.ndarray:
+def _scale(column: Column, most_dummies: int) -> np.ndarray:
     """The commonest codes, or the centre and the spread."""
     values = column.values[~column.missing]
     if column.coded:
-        return np.argsort(-np.bincount(values), kind="stable")[:_MOST_DUMMIES]
+        return np.argsort(-np.bincount(values), kind="stable")[:most_dummies]
     size = np.abs(values).max() or 1.0
     return np.array([(values / size).mean(), (values / size).std() or 1.0]) * size
 

@@ -12,7 +12,7 @@ from nearkin.errors import InputError
 from nearkin.reading import Column, Source
 from nearkin.reading.words import quoted
 from nearkin.search import Index
-from nearkin.tables.gaps import GapSpace
+from nearkin.tables.gaps import MOST_COLUMNS, GapSpace
 from nearkin.tables.roles import assign_roles
 from nearkin.tables.rows import Layout, Rows, nonempty_source
 from nearkin.tables.settings import Settings
@@ -64,6 +64,8 @@ class Imputer:
                 notes.append(f"These columns are left as they are, because {reason}: {quoted(names, 10)}.")
         if not columns:
             raise InputError(f"The table has no column to fill, or to fill from. {' '.join(notes)}")
+        if len(columns) > MOST_COLUMNS:
+            raise InputError(f"The imputer takes up to {MOST_COLUMNS:,} columns, not {len(columns):,}. Ignore some.")
         everyone = np.arange(len(source))
         donors = Rows(columns, (), None, np.ones(len(source)), everyone).only(everyone)
         return cls(donors, Layout([source.names], source.named), settings, notes)

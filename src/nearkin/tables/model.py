@@ -11,18 +11,18 @@ from nearkin import storage
 from nearkin.errors import InputError
 from nearkin.reading import Column, Source
 from nearkin.reading.words import quoted
-from nearkin.tables import fitting
+from nearkin.tables import fitting, scores
 from nearkin.tables.certainty import out_of_range, usual_ranges
 from nearkin.tables.panel import Panel, Vote
 from nearkin.tables.precedents import Precedents, compare
 from nearkin.tables.results import Added, Evaluation, Predictions
-from nearkin.tables.rows import Layout, Rows, nonempty_source, read_ids, unreadable
+from nearkin.tables.rows import Layout, Rows, nonempty_source, read_ids, read_weights, unreadable, usable_rows
 from nearkin.tables.scores import Outcomes, decide
 from nearkin.tables.settings import Settings, check_threshold
 from nearkin.tables.similar import Finder
 from nearkin.tables.state import KINDS, State
 from nearkin.tables.summary import Summary, class_counts
-from nearkin.tables.target import Labels, label_array, read_target, sorted_classes
+from nearkin.tables.target import Labels, decision_rule, label_array, read_target, sorted_classes
 from nearkin.voting import Voters
 
 
@@ -112,7 +112,7 @@ class TableModel:
     ) -> Evaluation:
         rule = self._rule(positive, threshold)
         source, target, _, weights = self._read_labelled(data, y, sample_weight)
-        used = fitting.usable_rows(target, weights)
+        used = usable_rows(target, weights)
         columns = [column.take(used) for column in self.rows.read(source)]
         answers = self._panel.answers(columns, self._vote)
         new_classes = target.levels[len(self.state.labels) :]
@@ -121,7 +121,7 @@ class TableModel:
             used, target.values[used], decide(answers.choice, answers.probabilities, *rule), probabilities
         )
         interval = self.state.intervals.around(answers.choice, answers.spread, 0.9)
-        score = fitting.score_outcomes(outcomes, weights[used], self.rows, target.levels, rule[0], interval)
+        score = scores.score(outcomes, weights[used], self.rows, target.levels, rule[0], interval)
         notes = [f"The model knows no row of class {quoted(new_classes, 10)}."] if new_classes else []
         if self.state.reach > 0 and (known := np.mean(answers.nearest == 0)) > 0.5:
             notes.append(f"{known:.0%} of these rows match one in the model, so the score may be too kind.")
@@ -156,7 +156,7 @@ class TableModel:
         """Let more rows vote. Nothing is learned or scored again."""
         state = self.state
         source, target, labels, weights = self._read_labelled(data, y, sample_weight)
-        columns, used = self.rows.read(source), fitting.usable_rows(target, weights)
+        columns, used = self.rows.read(source), usable_rows(target, weights)
         ids = tuple(read_ids(source, column.name) for column in self.rows.ids)
         more = Rows(tuple(columns), ids, target, weights, state.next_number + np.arange(len(source))).only(used)
         rows = self.rows.followed_by(more)
@@ -215,8 +215,8 @@ class TableModel:
     def _rule(self, positive: Any, threshold: float | None) -> tuple[int | None, float | None]:
         check_threshold(threshold)
         target, settings = self.rows.answers, self.state.settings
-        saved = fitting.decision_rule(target, settings.positive, settings.threshold)
-        rule = fitting.decision_rule(target, settings.positive if positive is None else positive, threshold)
+        saved = decision_rule(target, settings.positive, settings.threshold)
+        rule = decision_rule(target, settings.positive if positive is None else positive, threshold)
         return saved if threshold is None and rule[0] == saved[0] else rule
 
     def _read(self, data: Any) -> list[Column]:
@@ -226,7 +226,7 @@ class TableModel:
         source = self.state.layout.source(nonempty_source(data))
         source = source if y is None else source.with_column(self.rows.answers.name, y)
         target, labels = read_target(source, self.rows.answers, self.state.labels)
-        return source, target, labels, fitting.read_weights(source, self.state.settings, sample_weight)
+        return source, target, labels, read_weights(source, self.state.settings, sample_weight)
 
     def _precedents(self, voters: Voters, queries: list[Column]) -> Precedents:
         return Precedents(

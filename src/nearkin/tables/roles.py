@@ -85,11 +85,15 @@ def _declared(source: Source, settings: Settings) -> dict[str, str]:
     return {source.find(name): role for name, role in given if name is not None}
 
 
-def _feature_weights(source: Source, names: list[str], given: dict[str, float] | list[float] | None) -> dict[str, float]:
+def _feature_weights(
+    source: Source, names: list[str], given: dict[str, float] | list[float] | None
+) -> dict[str, float]:
     if not isinstance(given, list):
         return {source.find(name): weight for name, weight in (given or {}).items()}
     if len(given) != len(names):
-        raise InputError(f"feature_weights lists {len(given)} weights for {len(names)} columns. Give one each, or by name.")
+        raise InputError(
+            f"feature_weights lists {len(given)} weights for {len(names)} columns. Give one each, or by name."
+        )
     return dict(zip(names, given, strict=True))
 
 

@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 
 from nearkin.errors import InputError
-from nearkin.reading import Column, Source, apply_records
+from nearkin.reading import Column, Record, Source, apply_records
 from nearkin.reading.words import as_text, quoted
 from nearkin.tables.roles import Roles
+from nearkin.tables.settings import Settings
+from nearkin.voting import checked_sample_weight
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,6 +123,20 @@ def nonempty_source(data: Any) -> Source:
     if not len(source) or not source.names:
         raise InputError("The table is empty. It needs at least one row and one column.")
     return source
+
+
+def read_weights(source: Source, settings: Settings, sample_weight: Any) -> np.ndarray:
+    name = settings.weight_column
+    if sample_weight is None and name is not None and source.get(name) is not None:
+        sample_weight = apply_records(source, [Record(source.find(name), "number")])[0].values
+    return checked_sample_weight(sample_weight, len(source))
+
+
+def usable_rows(target: Column, weights: np.ndarray) -> np.ndarray:
+    used = np.flatnonzero(~target.missing & (weights > 0))
+    if not len(used):
+        raise InputError(f"No row has both a value for {target.name!r} and a sample weight above zero.")
+    return used
 
 
 def read_ids(source: Source, name: str) -> Column:

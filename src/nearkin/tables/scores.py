@@ -2,8 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+
+from nearkin.tables.rows import Rows
 
 _THRESHOLDS = np.arange(1, 20) / 20
 _LEAST_PROBABILITY = 1e-6  # a class with no voter would make the log loss infinite
@@ -57,7 +60,17 @@ class ValueScores:
     coverage: float | None = None
 
 
-def score_classes(
+def score(
+    outcomes: Outcomes, weights: np.ndarray, known: Rows, classes: tuple[str, ...], positive: int | None, interval: Any
+) -> ClassScores | ValueScores:
+    """`classes` are the known rows' and any that only the truth has."""
+    target = known.answers
+    if not target.coded:
+        return _score_values(outcomes, weights, float(np.average(target.values, weights=known.weights)), interval)
+    return _score_classes(outcomes, weights, classes, np.bincount(target.values, known.weights), positive)
+
+
+def _score_classes(
     outcomes: Outcomes, weights: np.ndarray, classes: Sequence[str], sizes: np.ndarray, positive: int | None
 ) -> ClassScores:
     """`sizes` counts each class among the known rows. Of two classes, the rarer is positive unless one is named."""
@@ -88,7 +101,7 @@ def score_classes(
     )
 
 
-def score_values(outcomes: Outcomes, weights: np.ndarray, usual: float, interval: np.ndarray | None) -> ValueScores:
+def _score_values(outcomes: Outcomes, weights: np.ndarray, usual: float, interval: np.ndarray | None) -> ValueScores:
     """`usual` is the mean of the known rows."""
     truth, misses = outcomes.truth, outcomes.truth - outcomes.predicted
 

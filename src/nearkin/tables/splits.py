@@ -6,9 +6,14 @@ from math import ceil
 
 import numpy as np
 
-from nearkin.reading import Column
+from nearkin.errors import InputError
+from nearkin.reading import Column, Source, learn_columns
+from nearkin.reading.words import counted, quoted
+from nearkin.tables.roles import Roles
+from nearkin.tables.rows import Rows
+from nearkin.tables.settings import Settings
 
-FEWEST_ROWS = 10
+_FEWEST_ROWS = 10
 _FOLDS = 5
 _ENOUGH_SCORED = 500  # fixes a 90% interval's coverage to about a point
 _LARGE_FOLD = (1000, 5000)
@@ -39,11 +44,42 @@ class Bonds:
         return Bonds(*(None if codes is None else codes[rows] for codes in (self.units, self.times)))
 
 
+@dataclass(frozen=True)
+class Split:
+    """How rows are tied together, and the same in words."""
+
+    bonds: Bonds
+    description: str
+    time: str | None
+    notes: list[str]
+
+
+def choose_split(source: Source, roles: Roles, rows: Rows, settings: Settings) -> Split:
+    time, units, notes = None, None, []
+    if settings.time is None and (time := _sorted_date(rows.inputs)):
+        notes.append(f"The table is sorted by {time.name!r}, so k and the score come from its later rows.")
+    elif settings.time is not None and settings.time is not False:
+        name = source.find(settings.time)
+        time = (roles.typed.get(name) or learn_columns(source, [name])[0]).take(rows.numbers)
+        if time.coded:
+            raise InputError(f"The time column {name!r} must hold dates or numbers, not {quoted(time.levels)}.")
+    description = f"the latest rows by {time.name!r}" if time else "rows picked at random"
+    if settings.group is not None:
+        name = source.find(settings.group)
+        units = _group_codes(next(column for column in rows.ids if column.name == name))
+        description += f", with those of each {name!r} kept together"
+    elif (units := _find_copies(rows.inputs)) is not None:
+        description += ", with copies kept together"
+        repeats = counted(len(units) - int(units.max()) - 1, "row")
+        notes.append(f"{repeats} with the same inputs as another stayed on its side of every split.")
+    return Split(Bonds.of(units, time), description, time.name if time else None, notes)
+
+
 def held_out_folds(bonds: Bonds, target: Column) -> list[np.ndarray]:
     """Masks of the rows to score in turn: one for a large table, up to five for a small one, none for a tiny one."""
     count = len(target)
     size = min(count / _FOLDS, np.clip(count / 10, *_LARGE_FOLD))
-    if count < FEWEST_ROWS:
+    if count < _FEWEST_ROWS:
         return []
     if bonds.times is not None:
         later = latest(bonds.times, size)
@@ -70,12 +106,12 @@ def sample(rows: np.ndarray, most: int) -> np.ndarray:
     return rows if len(rows) <= most else np.sort(np.random.default_rng(0).choice(rows, most, replace=False))
 
 
-def group_codes(column: Column) -> np.ndarray:
+def _group_codes(column: Column) -> np.ndarray:
     """Each row's group. A row without one is on its own."""
     return np.where(column.missing, len(column.levels) + np.arange(len(column)), column.values)
 
 
-def find_copies(columns: Sequence[Column]) -> np.ndarray | None:
+def _find_copies(columns: Sequence[Column]) -> np.ndarray | None:
     """A code for each set of repeated rows, or None if no row repeats or the repeats are real cases."""
     hashes = np.zeros(len(columns[0]), np.uint64)
     for column in columns:
@@ -91,7 +127,7 @@ def find_copies(columns: Sequence[Column]) -> np.ndarray | None:
     return codes if by_chance < 1e-3 or mostly_distinct else None
 
 
-def sorted_date(columns: Sequence[Column]) -> Column | None:
+def _sorted_date(columns: Sequence[Column]) -> Column | None:
     """The date column that the table is sorted by, in either direction."""
     for column in columns:
         steps = np.diff(column.values[~column.missing]) if column.kind == "datetime" else np.empty(0)

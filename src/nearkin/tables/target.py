@@ -74,6 +74,15 @@ def find_class(label: Any, levels: Sequence[str]) -> int:
     return code
 
 
+def decision_rule(target: Column, positive: Any, threshold: float | None) -> tuple[int | None, float | None]:
+    """The positive class's code, and the threshold."""
+    if not target.coded and (positive is not None or threshold is not None):
+        raise InputError(f"A positive class and a threshold are for classification, but {target.name!r} is a number.")
+    if threshold is not None and positive is None:
+        raise InputError(f"A threshold needs the positive class that it is for: one of {quoted(target.levels, 10)}.")
+    return None if positive is None else find_class(positive, target.levels), threshold
+
+
 def _as_classes(source: Source, column: Column) -> tuple[Column, Labels]:
     present, firsts, codes = np.unique(column.values[~column.missing], return_index=True, return_inverse=True)
     if column.coded:

@@ -11,7 +11,7 @@ import numpy as np
 from nearkin import progress
 from nearkin.errors import InputError
 from nearkin.recommend.evaluation import hold_out, ranking_scores, rmse
-from nearkin.recommend.interactions import Interactions
+from nearkin.recommend.interactions import Interactions, entries
 from nearkin.recommend.ratings import model_for
 from nearkin.recommend.settings import AUTO, CENTERS, MOST_LEARNED_NEIGHBOURS, SIMILARITIES, Settings
 
@@ -26,6 +26,7 @@ _NEIGHBOUR_COUNTS = ("n_neighbors", (10, 20, 40, 100, 200, 400))
 _RIDGES = ("ridge", (3.0, 12.0, 50.0, 200.0, 800.0, 3200.0))
 
 _FEWEST_HELD = 200  # below this, a choice would follow noise
+_ENOUGH_RATINGS = 20_000
 _MOST_USERS = 5000
 _MOST_ITEMS = 4000
 _LEAST_GAIN = 5e-4
@@ -75,6 +76,9 @@ def _validation_loss(data: Interactions, threads: int | None) -> Loss | None:
     training, held = hold_out(data, _MOST_USERS, latest=False)
     if held.nnz < _FEWEST_HELD:
         return None
+    if data.rated and held.nnz > _ENOUGH_RATINGS:  # each item asked about costs a row of similarities
+        is_asked = np.random.default_rng(0).permutation(data.n_items) < data.n_items * _ENOUGH_RATINGS / held.nnz
+        held = entries(held, is_asked[held.indices] | (held.indices == held.indices[0]))
 
     @cache
     def loss(settings: Settings) -> float:

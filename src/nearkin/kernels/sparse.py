@@ -8,12 +8,10 @@ Offsets (uint64) and members (uint32) are unsigned, which spares Numba a test fo
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
 from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
 
 from nearkin.kernels.compiling import helper
+from nearkin.kernels.emitting import Memory, Value, emitted
 from nearkin.kernels.selection import offer
 
 Lists = tuple[np.ndarray, np.ndarray, np.ndarray]
@@ -35,19 +33,10 @@ def new_lanes(k: int) -> np.ndarray:
     return np.empty(max(256, -(-k // 16) * 64), np.int32)
 
 
-@intrinsic
-def _prefetch(_: Any, array: Any, index: Any) -> Any:
-    """Ask for array[index] ahead of its use. An address past the end is harmless."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
-        address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t] + [cgutils.int32_t] * 3)
-        prefetch = builder.module.declare_intrinsic("llvm.prefetch", [cgutils.voidptr_t], kind)
-        builder.call(prefetch, [address, *map(cgutils.int32_t, (0, 3, 1))])  # to read, to keep, as data
-        return context.get_dummy_value()
-
-    return types.void(array, types.uint64), generate
+@emitted(types.void)
+def _prefetch(array: Memory, at: Value) -> None:
+    """Ask for array[at] ahead of its use. An address past the end is harmless."""
+    array.prefetch(at)
 
 
 @helper(inline=True)

@@ -56,8 +56,9 @@ def tally(
     amounts: Floats,
     averages: Floats,
     nearest: Floats,
+    fallback: Floats,
 ) -> None:
-    """Write each query's weighted average per column (NaN with no votes). `averages` starts at zero.
+    """Write each query's weighted average per column, or `fallback` if it has no votes. `averages` starts at zero.
 
     If `nearest` has rows, also write the distance of the nearest voter for each class that has one.
     """
@@ -73,7 +74,7 @@ def tally(
                         nearest[query, column] = distances[entry]
                     averages[query, column] = _add(averages[query, column], weight * amounts[cell])
         for column in range(averages.shape[1]):
-            averages[query, column] /= mass
+            averages[query, column] = averages[query, column] / mass if mass > 0 else fallback[column]
 
 
 @kernel

@@ -19,13 +19,14 @@ Under "fair", identical rows are searched once and vote as a bloc, so masses of 
 from nearkin.voting.curve import Curve, held_out_curve, validation_curve
 from nearkin.voting.donors import donors
 from nearkin.voting.electorate import Electorate, checked_sample_weight
-from nearkin.voting.neighbours import TIE_RULES, Neighbours, Votes
+from nearkin.voting.neighbours import TIE_RULES, UNIFORM, Neighbours, Votes
 from nearkin.voting.targets import Classes, Target, Values, Voters, balanced_class_weight
 from nearkin.voting.weighting import KERNELS, WEIGHTINGS, Weighting
 
 __all__ = [
     "KERNELS",
     "TIE_RULES",
+    "UNIFORM",
     "WEIGHTINGS",
     "Classes",
     "Curve",

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from copy import deepcopy
 from math import ceil
-from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -153,7 +152,7 @@ class Electorate:
         self._n_blocs, self._lightest = len(counts), float(counts.min())
 
     def _check(self, k: int) -> None:
-        if not isinstance(k, Integral) or isinstance(k, bool) or k < 1:
+        if not isinstance(k, (int, np.integer)) or isinstance(k, bool) or k < 1:
             raise InputError(f"k must be a whole number of at least 1, not {k!r}.")
         if k > self.total * (1 + ROUNDING):
             weighted = "" if self.total == len(self.rows) else ", counting each as its sample weight"
@@ -183,7 +182,8 @@ class Electorate:
         self, queries: Any, k: int, depth: int, leaving: Leaving | None = None, groups: Ints | None = None
     ) -> Neighbours:
         """Search ever deeper for the queries that are short of k rows, not counting those of their own group."""
-        parts, positions = [], []
+        parts: list[Neighbours] = []
+        positions: list[Ints] = []
         pending: list[tuple[Ints, int, Ints | None]] = [(np.arange(queries.shape[0]), depth, None)]
         while pending:
             asking, deep, allowed = pending.pop()

@@ -57,7 +57,7 @@ class Target:
         return Voters(query[order], row[order], distance[order], weight[order])
 
     def ballots(self, blocs: Blocs) -> Ballots:
-        return blocs.summary(self, self._ballots)
+        return blocs.summary(self, self._tables)[0]
 
     def _ballots(self, blocs: Blocs) -> Ballots:
         raise NotImplementedError
@@ -80,9 +80,20 @@ class Target:
     def _average(self, votes: Votes, nearest: Floats = _NOT_WANTED) -> Floats:
         found = votes.neighbours
         averages = np.zeros((len(found), self.n_columns))
-        ballots = self.ballots(found.blocs)
-        kernels.tally(found.offsets, found.distances, found.ids, votes.weights, *ballots, averages, nearest)
+        ballots, fallback = found.blocs.summary(self, self._tables)
+        kernels.tally(found.offsets, found.distances, found.ids, votes.weights, *ballots, averages, nearest, fallback)
         return averages
+
+    def _mean_average(self, votes: tuple[Votes, ...]) -> Floats:
+        first = self._average(votes[0])
+        return first if len(votes) == 1 else sum(map(self._average, votes[1:]), first) / len(votes)
+
+    def _tables(self, blocs: Blocs) -> tuple[Ballots, Floats]:
+        return self._ballots(blocs), self._fallback(blocs)
+
+    def _fallback(self, blocs: Blocs) -> Floats:
+        """The answer to a query with no voter."""
+        return np.full(self.n_columns, np.nan)
 
 
 class Classes(Target):
@@ -98,17 +109,17 @@ class Classes(Target):
 
     def probabilities(self, *votes: Votes) -> Floats:
         """Each class's share of the vote, of shape (queries, classes). With no vote, its share of all rows."""
-        return sum(map(self._shares, votes[1:]), self._shares(votes[0])) / len(votes)
+        return self._mean_average(votes)
 
     def winners(self, *votes: Votes) -> Ints:
         """The code of each query's class, with tied votes settled by the tie rule."""
         found = votes[0].neighbours
         if found.ties == "first":
-            return self.probabilities(*votes).argmax(axis=1)
+            return self._mean_average(votes).argmax(1)
         shares, nearest = np.zeros((2, len(found), self.n_columns))
         for member in votes:
             distances = np.full_like(nearest, np.inf)
-            member_shares = self._shares(member, distances)
+            member_shares = self._average(member, distances)
             shares += member_shares
             nearest += np.where(member_shares > 0, distances, np.inf)
         leading = shares >= shares.max(axis=1, keepdims=True) - kernels.ROUNDING
@@ -122,14 +133,10 @@ class Classes(Target):
     def row_weights(self, rows: Ints) -> Floats:
         return self.class_weight[self.codes[rows]]
 
-    def _shares(self, votes: Votes, nearest: Floats = _NOT_WANTED) -> Floats:
-        shares = self._average(votes, nearest)
-        silent = np.isnan(shares[:, 0])
-        if silent.any():
-            sizes = votes.neighbours.blocs.summary(self, self._sizes)
-            weighted = sizes * self.class_weight if sizes @ self.class_weight else sizes
-            shares[silent] = weighted / weighted.sum()
-        return shares
+    def _fallback(self, blocs: Blocs) -> Floats:
+        sizes = blocs.summary(self, self._sizes)
+        weighted = sizes * self.class_weight if sizes @ self.class_weight else sizes
+        return weighted / weighted.sum()
 
     def _sizes(self, blocs: Blocs) -> NDArray:
         return np.bincount(self.codes[blocs.rows], np.maximum(blocs.copies, 0), self.n_columns)
@@ -158,7 +165,7 @@ class Values(Target):
 
     def means(self, *votes: Votes) -> Floats:
         """The weighted mean of each query's voters."""
-        return (sum(map(self._average, votes[1:]), self._average(votes[0])) / len(votes)).reshape(self.shape)
+        return self._mean_average(votes).reshape(self.shape)
 
     def medians(self, *votes: Votes) -> Floats:
         """The weighted median of each query's voters: midway between two values where the vote splits evenly."""

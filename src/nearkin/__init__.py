@@ -7,6 +7,17 @@ __version__ = "0.1.0"
 
 # Names load on first use, so that the command line pays only for what it needs.
 _HOMES = {
+    "KNeighborsClassifier": "estimators.nearest",
+    "KNeighborsRegressor": "estimators.nearest",
+    "RadiusNeighborsClassifier": "estimators.radius",
+    "RadiusNeighborsRegressor": "estimators.radius",
+    "NearestNeighbors": "estimators.searching",
+    "KNeighborsTransformer": "estimators.graphs",
+    "RadiusNeighborsTransformer": "estimators.graphs",
+    "kneighbors_graph": "estimators.graphs",
+    "radius_neighbors_graph": "estimators.graphs",
+    "LocalOutlierFactor": "estimators.outliers",
+    "KNNImputer": "estimators.imputer",
     "NearkinError": "errors",
     "InputError": "errors",
     "ModelFileError": "errors",

@@ -1,0 +1,112 @@
+"""What the drop-in estimators share: their settings, the checks on their input, and the index."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import BaseEstimator
+from sklearn.neighbors import BallTree, KDTree
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from nearkin.errors import InputError
+from nearkin.estimators.checks import check_choice, check_count
+from nearkin.estimators.metric import effective_metric, index_arguments
+from nearkin.estimators.precomputed import Precomputed, checked_distances
+from nearkin.search import Index
+
+NO_TARGET = "no_validation"
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class NeighborsBase(BaseEstimator):
+    """The settings of the search. The constructors are generated, and do nothing but store their arguments.
+
+    `algorithm` and `leaf_size` are hints that cannot change an answer, and the index plans better without them.
+    `n_jobs=None` uses every core. `recall`, `engine` and `device` go to `Index`.
+    """
+
+    algorithm: str = "auto"
+    leaf_size: int = 30
+    metric: Any = "minkowski"
+    p: float | None = 2
+    metric_params: dict[str, Any] | None = None
+    n_jobs: int | None = None
+    recall: float | None = None
+    engine: str = "auto"
+    device: str = "cpu"
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
+        tags.input_tags.allow_nan = self.metric == "nan_euclidean"
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_index" in self.__dict__
+
+    @property
+    def _fit_X(self) -> Any:
+        """The training rows, under the name by which Isomap and other users of these estimators read them."""
+        return self._index.vectors()
+
+    def _check_settings(self) -> None:
+        check_choice("algorithm", self.algorithm, ("auto", "ball_tree", "kd_tree", "brute"))
+        check_count("leaf_size", self.leaf_size)
+
+    def _fit_index(self, X: Any, y: Any = NO_TARGET) -> Any:
+        """Index the rows, and return the checked targets."""
+        self.__dict__.pop("_index", None)  # a failed fit must not leave new settings beside old rows
+        self._check_settings()
+        if isinstance(X, NeighborsBase | BallTree | KDTree):
+            X = X._fit_X if isinstance(X, NeighborsBase) else np.asarray(X.data)
+        self.effective_metric_, self.effective_metric_params_ = effective_metric(
+            self.metric, self.p, self.metric_params
+        )
+        X, y = self._checked(X, y, reset=True)
+        self._sparse, self.n_samples_fit_ = sparse.issparse(X), X.shape[0]
+        self._index: Any
+        if self.metric == "precomputed":
+            self._index = Precomputed(X, self.n_jobs)
+        else:
+            metric = index_arguments(self.effective_metric_, self.effective_metric_params_)
+            self._index = Index(
+                X, **metric, threads=self.n_jobs, recall=self.recall, engine=self.engine, device=self.device
+            )
+        return y
+
+    def _checked(self, X: Any, y: Any = NO_TARGET, reset: bool = False) -> tuple[Any, Any]:
+        if self.metric == "precomputed":
+            distances = checked_distances(X)
+            X = distances if sparse.issparse(X) else X
+        finite = "allow-nan" if self.metric == "nan_euclidean" else True
+        options = {"reset": reset, "accept_sparse": "csr", "ensure_all_finite": finite}
+        if y is NO_TARGET:
+            X = validate_data(self, X, **options)
+        else:
+            X, y = validate_data(self, X, y, multi_output=True, **options)
+        if self.metric == "haversine" and sparse.issparse(X):
+            raise InputError(
+                "Metric 'haversine' not valid for sparse input. Pass latitudes and longitudes as an array."
+            )
+        return X, y
+
+    def _queries(self, X: Any) -> Any:
+        """Checked queries. None stays None, and stands for the training rows, each without itself."""
+        if not self.__sklearn_is_fitted__():
+            check_is_fitted(self)
+        if X is None:
+            return None
+        plain = self._plain(X)
+        return self._checked(X)[0] if plain is None else plain
+
+    def _plain(self, X: Any) -> np.ndarray | None:
+        """The numbers of an array or frame that needs only the index's checks: scikit-learn's outlast a search."""
+        names = self.__dict__.get("feature_names_in_")
+        if names is not None:
+            X = X.to_numpy() if hasattr(X, "to_numpy") and list(getattr(X, "columns", ())) == list(names) else None
+        if type(X) is not np.ndarray or self.metric == "precomputed":
+            return None
+        return X if X.shape[1:] == (self.n_features_in_,) and len(X) and X.dtype.kind in "fiub" else None

@@ -1,0 +1,46 @@
+"""Turns scikit-learn's ways of naming a distance into the index's."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.metrics import DistanceMetric
+
+_NAMED_POWERS = {1: "manhattan", 2: "euclidean", np.inf: "chebyshev"}
+
+
+@dataclass(frozen=True)
+class _PairDistance:
+    """A DistanceMetric as a function of two rows. Its settings are hidden, so it cannot be rebuilt by name."""
+
+    metric: DistanceMetric
+
+    def __call__(self, left: np.ndarray, right: np.ndarray) -> float:
+        return self.metric.pairwise([left], [right])[0, 0]
+
+
+def effective_metric(metric: Any, p: float | None, metric_params: dict[str, Any] | None) -> tuple[Any, dict[str, Any]]:
+    """The metric and its settings as scikit-learn reports them."""
+    params = dict(metric_params or {})
+    if "p" in params and p is not None:
+        warnings.warn("Parameter p is found in metric_params, so the p argument is ignored.", SyntaxWarning, 4)
+    if metric not in ("minkowski", "p"):
+        return metric, params
+    power, weights = params.pop("p", 2 if p is None else p), params.pop("w", None)
+    if weights is None and power in _NAMED_POWERS:
+        return _NAMED_POWERS[power], params
+    return metric, {**params, "p": power, "w": weights}
+
+
+def index_arguments(metric: Any, params: dict[str, Any]) -> dict[str, Any]:
+    """The arguments of `Index` for an effective metric."""
+    params = dict(params)
+    if isinstance(metric, DistanceMetric):
+        name = type(metric).__name__.partition("Distance")[0].lower()
+        metric = name if name in _NAMED_POWERS.values() else _PairDistance(metric)
+    elif metric == "pyfunc":
+        metric = params.pop("func", metric)
+    elif metric == "sokalmichener":  # SciPy dropped this name for the same formula
+        metric = "rogerstanimoto"
+    return {"metric": metric, "metric_params": params}

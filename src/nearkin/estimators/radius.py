@@ -1,0 +1,107 @@
+"""Prediction by the rows within a distance."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearkin.errors import InputError
+from nearkin.estimators.checks import SettingTypeError
+from nearkin.estimators.predicting import Classifier, Predictor, Regressor
+from nearkin.estimators.searching import RadiusNeighborsMixin
+from nearkin.voting import KERNELS, Votes
+
+
+class _RadiusPredictor(RadiusNeighborsMixin, Predictor):
+    def _votes(self, X: Any) -> Votes:
+        queries = self._queries(X)
+        if queries is None:
+            found = self._electorate.within(self._fit_X, self.radius, np.arange(self.n_samples_fit_))
+        else:
+            found = self._electorate.within(queries, self.radius)
+        return found.votes(None, self._weighting())
+
+    def _tune(self) -> None:
+        if self.weights in KERNELS:
+            self.bandwidth_ = self.radius / 2 if self.bandwidth is None else self.bandwidth
+        self._weighting()
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class RadiusNeighborsClassifier(Classifier, _RadiusPredictor):
+    """The vote of the rows within `radius`, as in `sklearn.neighbors.RadiusNeighborsClassifier`.
+
+    A query with no such row gets `outlier_label`: a label, one per output, or "most_frequent". With None it is an
+    error. `weights` and `ties` are as in `KNeighborsClassifier`, and `bandwidth` is half the radius if not given.
+    """
+
+    outlier_label: Any = None
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Store X of shape (rows, columns) and y of shape (rows,) or (rows, outputs)."""
+        return self._fit(X, y)
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
+        """Add rows, of new classes too. `classes` may name some ahead of their rows."""
+        return self._partial_fit(X, y, None, classes)
+
+    def _set_targets(self, y: NDArray, copies: NDArray, classes: Any, adding: bool) -> None:
+        super()._set_targets(y, copies, classes, adding)
+        self.outlier_label_ = None if self.outlier_label is None else self._outlier_labels()
+
+    def _outlier_labels(self) -> list[Any]:
+        given, outputs = self.outlier_label, list(zip(self._names, self._targets, strict=True))
+        if isinstance(given, str) and given == "most_frequent":
+            return [names[np.bincount(target.codes).argmax()] for names, target in outputs]
+        labels = [given] * len(outputs) if np.isscalar(given) else list(given)
+        if len(labels) != len(outputs):
+            raise InputError(f"outlier_label has {len(labels)} entries, but y has {len(outputs)} columns.")
+        for names, label in zip(self._names, labels, strict=True):
+            if not np.isscalar(label) or isinstance(label, str) != isinstance(names[0], str):
+                raise SettingTypeError(f"outlier_label must be one label like {names[0]} per output, not {label!r}.")
+        return labels
+
+    def _labels(self, votes: Votes) -> list[NDArray]:
+        labels, (alone, stand_ins) = super()._labels(votes), self._outliers(votes)
+        return [np.where(alone, np.array(label), labels[i]) for i, label in enumerate(stand_ins)] or labels
+
+    def _probabilities(self, votes: Votes) -> list[NDArray]:
+        shares, (alone, stand_ins) = super()._probabilities(votes), self._outliers(votes)
+        for output, label in enumerate(stand_ins):
+            shares[output][alone] = self._names[output] == label
+        return shares
+
+    def _outliers(self, votes: Votes) -> tuple[NDArray, list[Any]]:
+        """Which queries have no voter, and if there are any, the label that they get in each output."""
+        alone = np.diff(votes.neighbours.offsets) == 0
+        if not alone.any():
+            return alone, []
+        if self.outlier_label_ is None:
+            raise InputError(
+                f"No neighbors found for test samples {np.flatnonzero(alone)}. Raise radius, or set outlier_label."
+            )
+        for names, label in zip(self._names, self.outlier_label_, strict=True):
+            if label not in names:
+                message = f"Outlier label {label} is not in training classes, so outliers have 0 for every class."
+                warnings.warn(message, stacklevel=4)
+        return alone, self.outlier_label_
+
+
+@dataclass(eq=False, repr=False)
+class RadiusNeighborsRegressor(Regressor, _RadiusPredictor):
+    """The mean of the rows within `radius`, as in `sklearn.neighbors.RadiusNeighborsRegressor`.
+
+    A query with no such row gets NaN. `weights` and `aggregate` are as in `KNeighborsRegressor`, and `bandwidth` is
+    half the radius if not given.
+    """
+
+    def predict(self, X: Any) -> NDArray:
+        """The estimate for each row of X. With X=None, for each training row without its own vote."""
+        estimates = super().predict(X)
+        if np.isnan(estimates).any():
+            warnings.warn(
+                "One or more samples have no neighbors within specified radius; predicting NaN.", stacklevel=2
+            )
+        return estimates

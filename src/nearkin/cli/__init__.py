@@ -11,7 +11,16 @@ from nearkin import __version__
 
 # Each command's module, in the order that help lists them.
 _HOMES = {
+    "fit": "fit",
+    "predict": "predict",
+    "explain": "explain",
+    "evaluate": "evaluate",
+    "similar": "similar",
+    "impute": "impute",
     "recommend": "recommend",
+    "add": "change",
+    "remove": "change",
+    "info": "info",
 }
 
 

@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+import re
 from collections.abc import Callable, Iterable
 from functools import wraps
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import click
 
 Decorator = Callable[[Any], Any]
+_MOST_ROWS_IN_A_RANGE = 10_000_000
 
 
 def together(*decorators: Decorator) -> Decorator:
@@ -91,3 +93,63 @@ def file_options(command: Callable[..., Any]) -> Any:
         return command(files=files, **given)
 
     return _FILE_OPTIONS(gathered)
+
+
+class _RowNumbers(click.ParamType):
+    name = "N"
+
+    def convert(self, value: Any, param: Any, ctx: Any) -> list[range]:
+        runs = [re.fullmatch(r"\s*([0-9]{1,18})(?:-([0-9]{1,18}))?\s*", part) for part in value.split(",")]
+        found = [range(int(run[1]), int(run[2] or run[1]) + 1) for run in runs if run]
+        if len(found) < len(runs) or not all(0 < len(run) <= _MOST_ROWS_IN_A_RANGE for run in found):
+            self.fail(f"expected row numbers from 0, such as 7 or 3,8,10-19, not {value!r}.")
+        return found
+
+
+def _row_list(ctx: Any, param: Any, given: Iterable[list[range]]) -> list[int]:
+    return [row for runs in given for run in runs for row in run]
+
+
+def _id_list(ctx: Any, param: Any, given: Iterable[str]) -> list[str]:
+    """A comma with a space after it is part of an id, as in `Lee, Ann`."""
+    return [one.strip() for text in given for one in re.split(",(?! )", text)]
+
+
+choosing_rows = together(
+    click.option(
+        "--row",
+        "--rows",
+        "rows",
+        type=_RowNumbers(),
+        multiple=True,
+        callback=_row_list,
+        help="Row numbers from 0, not counting the header: 7, or 3,8,10-19.",
+    ),
+    click.option("--id", "--ids", "ids", multiple=True, callback=_id_list, metavar="ID", help="Rows by their ids."),
+)
+choosing_columns = together(
+    names("--ignore", "ignore", "Columns to leave out, such as those not known when you predict."),
+    names("--categorical", "categorical", "Columns to treat as categories, though they hold numbers."),
+)
+measuring = together(
+    click.option("--scaling", metavar="NAME", help="standard, minmax, robust or none."),
+    click.option("--p", "p", type=float, metavar="POWER", help="The power of the minkowski distance."),
+    click.option("--column-weight", multiple=True, metavar="COLUMN=W", help="How much a column counts. Repeatable."),
+    names("--id-column", "id_columns", "Columns that only label rows.  [default: detected]"),
+    names("--keep", "keep", "Columns to use, though they look like ids."),
+)
+
+
+def neighbours(ctx: Any, param: Any, given: str) -> int | str:
+    """Reads -k, which is a number or `auto`. The model refuses anything else, in its own words."""
+    return int(given) if re.fullmatch("-?[0-9]{1,18}", given) else given
+
+
+def settings(source: Any, given: dict[str, Any]) -> Any:
+    """The table model's Settings, from the options that have the same names."""
+    from nearkin.tables import Settings
+
+    named = {name: columns(source, given[name]) for name in ("ignore", "categorical", "id_columns", "keep")}
+    weights = pairs(given["column_weight"], "--column-weight") or None
+    others = {name: value for name, value in given.items() if name != "column_weight"}
+    return Settings(**others | named, feature_weights=weights)

@@ -11,6 +11,8 @@ from nearkin.errors import InputError
 if TYPE_CHECKING:
     import polars as pl
 
+    from nearkin.reading import Source
+
 
 def check_outputs(outputs: Iterable[str | None], inputs: Iterable[str | None], overwrite: bool) -> None:
     """Before any work, refuse an output that cannot be written, or that would replace an input or another output."""
@@ -43,3 +45,27 @@ def frame_of(columns: Mapping[str, Any]) -> "pl.DataFrame":
     from nearkin.reading import build_frame
 
     return build_frame(columns, "polars").with_columns(pl.selectors.by_dtype(pl.Null).cast(pl.String))
+
+
+def beside(table: "pl.DataFrame", columns: Mapping[str, Any]) -> "pl.DataFrame":
+    """A table with results after its columns. One of its own that has a result's name becomes `previous_...`."""
+    renamed = {}
+    for name in columns.keys() & table.columns:
+        renamed[name] = name
+        while renamed[name] in table.columns or renamed[name] in columns:
+            renamed[name] = f"previous_{renamed[name]}"
+    return table.rename(renamed).hstack(frame_of(columns))
+
+
+def text_columns(source: "Source") -> list[str]:
+    """The columns that are text only because they came from a text file."""
+    return source.names if source.separator else []
+
+
+def check_table_output(output: str | None, as_json: bool) -> None:
+    """For a command whose result is a table, with a summary on the side."""
+    from nearkin.reading.files.writing import check_writable
+
+    check_writable(output)
+    if as_json and output in (None, "-"):
+        raise InputError("The table and the JSON summary cannot both go to standard output. Name a file with -o.")

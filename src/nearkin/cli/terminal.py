@@ -32,6 +32,11 @@ def percent(share: float | None) -> str:
     return "-" if share is None or math.isnan(share) else f"{share:.1%}"
 
 
+def bar(share: float) -> str:
+    """A share from 0 to 1, drawn in characters that the terminal can show."""
+    return ("\N{LOWER SEVEN EIGHTHS BLOCK}" if sys.stdout.encoding.lower() == "utf-8" else "#") * round(share * 16)
+
+
 def tell(*messages: str) -> None:
     """Lines on standard error, which stay out of the way of a result on standard output."""
     for message in messages:

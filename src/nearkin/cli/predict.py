@@ -1,0 +1,102 @@
+"""`nearkin predict`"""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import chain
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from nearkin.cli import options, summaries
+from nearkin.cli.outputs import beside, check_outputs, check_table_output, text_columns
+from nearkin.cli.running import Command
+from nearkin.cli.terminal import show_json, tell
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from nearkin.reading import Source
+    from nearkin.tables import Predictions, TableModel
+
+
+@click.command(cls=Command)
+@click.argument("model_file", metavar="MODEL")
+@click.argument("table")
+@options.writing
+@options.as_json
+@options.deciding
+@click.option("--coverage", default=0.9, metavar="SHARE", help="How often the truth should lie within lower to upper.")
+@options.file_options
+@options.computing
+def predict(
+    model_file: str,
+    table: str,
+    output: str | None,
+    verbatim: bool,
+    overwrite: bool,
+    as_json: bool,
+    files: Any,
+    threads: int | None,
+    device: str,
+    **rule: Any,
+) -> None:
+    """Predict every row of a table.
+
+    The result has the table's own columns, then `prediction`, the probabilities or a 90% interval, and `unusual`,
+    which marks rows far from all that the model knows. It is CSV on standard output, unless you name a file.
+
+    \b
+    Examples:
+      nearkin predict loans.nearkin applicants.csv
+      nearkin predict loans.nearkin applicants.csv --positive bad --threshold 0.3 -o decisions.xlsx
+    """
+    from nearkin.reading.files import read_batches, write_table
+    from nearkin.tables import TableModel
+
+    check_table_output(output, as_json)
+    check_outputs([output], [model_file, table], overwrite)
+    model, tally = TableModel.load(model_file, threads, device), _Tally()
+    batches = read_batches(table, files, model.layouts)
+    first = next(batches)
+    answered = _answer(model, chain([first], batches), rule, tally)
+    write_table(answered, output, verbatim=verbatim, maybe_numbers=text_columns(first))
+    if as_json:
+        show_json(vars(tally) | {"output": output})
+    else:
+        tell(*tally.sentences(output))
+
+
+@dataclass
+class _Tally:
+    rows: int = 0
+    unusual: int = 0
+    unseen: Counter[str] = field(default_factory=Counter)
+    unreadable: Counter[str] = field(default_factory=Counter)
+    notes: tuple[str, ...] = ()
+
+    def count(self, batch: "Source", predictions: "Predictions") -> None:
+        self.rows += len(batch)
+        self.unusual += int(predictions.unusual.sum())
+        self.unseen.update(predictions.unseen)
+        self.unreadable.update(predictions.unreadable)
+        self.notes = batch.notes
+
+    def sentences(self, output: str | None) -> Iterator[str]:
+        from nearkin.reading.words import counted
+
+        yield from self.notes
+        yield from summaries.on_odd_cells(self.unseen, self.unreadable)
+        if self.unusual:
+            yield f"Marked {self.unusual:,} of {counted(self.rows, 'row')} as unusual: far from all the known rows."
+        if output:
+            yield f"Wrote {counted(self.rows, 'prediction')} to {output}."
+
+
+def _answer(
+    model: "TableModel", batches: Iterable["Source"], rule: dict[str, Any], tally: _Tally
+) -> Iterator["pl.DataFrame"]:
+    for batch in batches:
+        predictions = model.predict(batch, **rule)
+        tally.count(batch, predictions)
+        yield beside(batch.native, predictions.columns())

@@ -1,0 +1,122 @@
+"""A table model and its scores, in plain words."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from nearkin.cli.terminal import bar, figure, heading, percent, say, show_notes, show_table
+
+if TYPE_CHECKING:
+    from nearkin.tables import ClassScores, ColumnSummary, Summary, ValueScores
+
+_MOST_COLUMNS = 40
+_MOST_CLASSES = 30
+_LEFT_OUT = {
+    "id": "left out: an id",
+    "constant": "left out: constant",
+    "empty": "left out: empty",
+    "ignored": "ignored",
+    "group": "groups the rows",
+    "time": "orders the rows",
+    "weight": "weighs the rows",
+}
+
+
+def show_model(summary: "Summary", file_notes: Sequence[str] = ()) -> None:
+    from nearkin.reading.words import counted
+
+    target = summary.target if not summary.target.isdecimal() else f"column {summary.target}"
+    classes = f" ({len(summary.classes):,} classes)" if len(summary.classes) > 1 else ""
+    say((f"{summary.task.capitalize()} of {target}", "bold"), f"{classes}, from {counted(summary.rows, 'row')}")
+    if summary.score:
+        heading(f"Score on {counted(summary.score.rows, 'held-out row')} ({summary.split})")
+        show_verdict(summary.score)
+    heading("Columns")
+    _show_columns(summary)
+    heading("Method")
+    say(" ".join(_method(summary)), indent=2)
+    on_columns = [f"{column.name}: {note}." for column in summary.columns for note in column.notes]
+    show_notes([*file_notes, *on_columns[:_MOST_COLUMNS], *summary.notes])
+
+
+def show_verdict(score: Any) -> None:
+    """The score beside what guessing would get."""
+    if hasattr(score, "accuracy"):
+        _show_class_scores(score)
+    else:
+        _show_value_scores(score)
+
+
+def _show_class_scores(score: "ClassScores") -> None:
+    guess = f"against {percent(score.baseline_accuracy)} for always guessing {score.baseline_class!r}."
+    say((f"Accuracy {percent(score.accuracy)}", "bold"), f", {guess}", indent=2)
+    say()
+    sizes = dict(zip(score.classes, map(sum, score.confusion), strict=True))
+    shown = set(sorted(sizes, key=lambda name: -sizes[name])[:_MOST_CLASSES])
+    rows = [
+        (name, f"{size:,}", percent(score.recall[name]), percent(score.precision[name]))
+        for name, size in sizes.items()
+        if name in shown
+    ]
+    show_table(["class", "rows", "found (recall)", "right when said (precision)"], rows, "l")
+    if len(sizes) > len(shown):
+        say((f"and {len(sizes) - len(shown):,} rarer classes, which --json lists", "dim"), indent=2)
+
+
+def _show_value_scores(score: "ValueScores") -> None:
+    guess = f"against {figure(score.baseline_rmse)} for always guessing the mean."
+    say((f"Typical error (RMSE) {figure(score.rmse)}", "bold"), f", {guess}", indent=2)
+    explained = "" if score.r2 is None else f" R squared is {score.r2:.3f}."
+    say(f"The mean absolute error is {figure(score.mae)}.{explained}", indent=2)
+    if score.coverage is not None:
+        say(f"The 90% intervals held {percent(score.coverage)} of the true values.", indent=2)
+
+
+def _show_columns(summary: "Summary") -> None:
+    ranked = sorted(summary.columns, key=lambda column: -(column.importance or 0))
+    shown, hidden = ranked[:_MOST_COLUMNS], len(ranked) - _MOST_COLUMNS
+    largest = max(summary.importances.values(), default=0) or 1
+    rows = [_column_row(column, largest) for column in shown]
+    show_table(["column", "kind", "missing", "influence", ""], rows, "llrrl")
+    if hidden > 0:
+        say((f"and {hidden:,} more, which --json lists", "dim"), indent=2)
+    if len(summary.importances) > 3:
+        first, second, third = summary.influential
+        say()
+        say(f"The most influential are {first}, {second} and {third}.", indent=2)
+        say("If one of them is not known when you predict, leave it out with --ignore.", indent=2)
+
+
+def _column_row(column: "ColumnSummary", largest: float) -> list[Any]:
+    kind = f"{column.kind} ({column.levels:,})" if column.kind == "category" and column.levels else column.kind or ""
+    missing = f"{column.missing:,}" if column.missing else ""
+    if column.importance is None:
+        return [(column.name, "dim"), (kind, "dim"), "", "", (_LEFT_OUT.get(column.role, column.role), "dim")]
+    drawn = bar(column.importance / largest)
+    remark = (f"{drawn} gives the target away?", "yellow") if column.gives_away else (drawn, "cyan")
+    return [column.name, kind, missing, f"{column.importance:.0%}", remark]
+
+
+def _method(summary: "Summary") -> Iterator[str]:
+    votes = "equally" if summary.weights == "uniform" else f"with {summary.weights} weights, so nearer ones count more"
+    if summary.k == 1:
+        yield "The nearest row decides (k = 1)."
+    elif summary.task == "classification":
+        yield f"The k = {summary.k:,} nearest rows vote {votes}."
+    else:
+        yield f"A prediction is the {summary.aggregate} of the k = {summary.k:,} nearest rows, taken {votes}."
+    if summary.metric == "learned":
+        yield "The distance was learned from the data."
+    else:
+        scaling = "no scaling" if summary.scaling == "none" else f"{summary.scaling} scaling"
+        yield f"The distance is {summary.metric}, with {scaling}."
+    if summary.threshold is not None:
+        yield f"It says {summary.positive!r} when that has a probability of at least {summary.threshold:g}."
+
+
+def on_odd_cells(unseen: Mapping[str, int], unreadable: Mapping[str, int]) -> Iterator[str]:
+    from nearkin.reading.words import counted
+
+    for name, count in unseen.items():
+        yield f"{name}: {counted(count, 'cell')} with an unseen category."
+    for name, count in unreadable.items():
+        yield f"{name}: {counted(count, 'unreadable cell')} counted as missing."

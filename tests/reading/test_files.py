@@ -85,6 +85,9 @@ SAVED = {
     "empty rows": PLAIN.replace("\nEve", "\n\n,,,,\n  \nEve") + ",,,,\n\n",
     "empty column": written([(row[0], "", *row[1:]) for row in (NAMES, *ROWS)]),
     "totals": PLAIN + "Total,,1280787.75,1.725,\n",
+    "footnotes": PLAIN + "\nSource: the office\n",
+    "joined files": written([NAMES, *ROWS[:2], NAMES, *ROWS[2:]]),
+    "pounds in cp1252": written(number=lambda value: f"£{value}").encode("cp1252"),
     "pandas index": written([["", *NAMES], *((at * 3, *row) for at, row in enumerate(ROWS))]),
     "r index": written([NAMES, *((at + 1, *row) for at, row in enumerate(ROWS))]),
     "question marks": PLAIN.replace(",,", ",?,"),
@@ -115,10 +118,17 @@ def test_one_table_saved_in_many_ways(way):
         ("a,a,\n1,2,3\n", ["a", "a.1", "Unnamed: 2"], [(1, 2, 3)]),
         ('size,n\n5" disk,1\n8" disk,2\n', ["size", "n"], [('5" disk', 1), ('8" disk', 2)]),
         ("^a.*$,*\n1,2\n", ["^a.*$.1", "*.1"], [(1, 2)]),
+        ("x\n1,5\n2,5\n3\n", ["x"], [(1.5,), (2.5,), (3,)]),
+        ("1,,\n7,2,3\n2,9,4\n", ["0", "1", "2"], [(1, None, None), (7, 2, 3), (2, 9, 4)]),
+        ("sex,10,20,30\nm,1,2,7\nm,4,5,1\n", ["sex", "10", "20", "30"], [("m", 1, 2, 7), ("m", 4, 5, 1)]),
+        ("a;b\n950;3\n12.000;5\n", ["a", "b"], [(950, 3), (12000, 5)]),
+        (b"a,b\n\xa35,x\n\xa36,y\n", ["a", "b"], [(5, "x"), (6, "y")]),
+        ("имя,b\nЛилия,1\n".encode("cp1251"), ["имя", "b"], [("Лилия", 1)]),
         ("a,b\n", ["a", "b"], []),
         ("a,b\n1,2", ["a", "b"], [(1, 2)]),
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*--decimal")
 def test_headers_and_odd_shapes(text, names, rows):
     table = read(text)
     assert (table.columns, table.rows()) == (names, rows)

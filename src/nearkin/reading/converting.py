@@ -172,10 +172,10 @@ class _Reader:
         record = replace(record, decimal=decimal, unit=record.unit or survey.unit)
         if decimal or not (doubtful := survey.doubtful()):
             return record, []
-        decimal = "," if self._source.separator == ";" and "," in doubtful[0] else "."
+        decimal = survey.likelier_decimal(self._source.separator)
         reading, other = numbers.read_number(doubtful[0], decimal), "," if decimal == "." else "."
         note = f"{quoted(doubtful[:1])} is read as {as_text(reading and reading.value)}; if not, use --decimal {other}"
-        usual = self._source.separator != ";" and ("," not in doubtful[0] or self._source.separator == ",")
+        usual = decimal == "." and self._source.separator in ((",",) if "," in doubtful[0] else (",", "\t", " ", None))
         return replace(record, decimal=decimal), [] if usual else [note]
 
     def _settle_dates(self, cells: Cells, record: Record) -> Record:

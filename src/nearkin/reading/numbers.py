@@ -115,6 +115,15 @@ class Survey:
         """The cells whose value depends on the decimal mark."""
         return [cell for cell, reading in self._readings.items() if read_number(cell, ",") != reading]
 
+    def likelier_decimal(self, separator: str | None) -> str:
+        """The mark to assume when no cell proves one. Whoever writes `950` would not write 12 as `12.000`."""
+        doubtful = self.doubtful()
+        if "," in doubtful[0]:
+            return "," if separator == ";" else "."
+        padded = any(re.search(r"\.[0-9]{2}0", cell) for cell in doubtful)
+        bare = any(re.fullmatch("[1-9][0-9]{2}", cell) for cell in self._readings if isinstance(cell, str))
+        return "," if padded and bare else "."
+
     def finds_numbers(self) -> bool:
         """Whether the cells are quantities, give or take a little junk."""
         good = {cell: reading for cell, reading in self._readings.items() if reading.unit in ("", self.unit)}

@@ -13,6 +13,7 @@ import polars as pl
 from nearkin.errors import InputError
 from nearkin.reading.files import limits
 from nearkin.reading.files.guard import unguard
+from nearkin.reading.numbers import read_number
 
 _SEPARATORS = ",;\t|"
 _NO_SEPARATOR = "\x1f"
@@ -46,7 +47,7 @@ class Delimited:
         for block in self._blocks:
             lines = block.count("\n")
             self._check_size(lines, len(block))
-            frame = self._parse(block.rstrip("\n").replace("\0", "") + "\n")
+            frame = self._parse(block.rstrip("\n\x1a").replace("\0", "") + "\n")
             self._lines_read += lines
             limits.check_cell(frame.select(pl.max_horizontal(pl.all().str.len_bytes().max())).item() or 0)
             yield unguard(frame) if "'" in block else frame
@@ -125,6 +126,8 @@ def _sniff(lines: list[str]) -> str:
 
         dialect = clevercsv.Detector().detect("\n".join(line[:2000] for line in body), delimiters=found)
         return dialect.delimiter if dialect and dialect.delimiter else found[-1]
+    if found == [","] and "," not in lines[0] and all(map(read_number, lines[1:])):
+        return _NO_SEPARATOR
     if found:
         return found[0]
     words, lines_alike = Counter(len(line.split()) for line in unquoted).most_common(1)[0]

@@ -1,7 +1,7 @@
 """From a sheet's cells to a table: names its columns, and clears away titles, totals and empty rows and columns."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import polars as pl
@@ -12,6 +12,7 @@ from nearkin.reading.numbers import read_number
 from nearkin.reading.words import as_text, counted, fold, quoted, tidy
 
 _PATTERN = re.compile(r"\*|\^.*\$")  # polars takes such a name for a choice of columns
+_FOOTNOTE_ROWS = 10
 _TOTALS = {"total", "totals", "grand total", "sum", "summe", "gesamt", "totaal", "totale"}
 
 
@@ -52,7 +53,9 @@ class Grid:
         self._refuse_strays(frame)
         self._rows_read += len(frame)
         frame = pl.DataFrame([frame.to_series(at).alias(name) for at, name in self._names.items()])
-        empty = _empty_rows(frame)
+        frame = self._without_footnotes(frame) if last else frame
+        frame = self._without_headers(frame)
+        empty = _in_every_column(frame, lambda series: ~_filled(series))
         # Rows of bare separators are queries with nothing known, if there is no other row.
         if empty.any() and not (first and last and empty.all() and self._widths):
             self._empty_rows += int(empty.sum())
@@ -60,6 +63,26 @@ class Grid:
         if last and len(frame) > 2 and _ends_in_total(frame):
             self._notes.append("Skipped the last row, which holds totals.")
             return frame[:-1]
+        return frame
+
+    def _without_footnotes(self, frame: pl.DataFrame) -> pl.DataFrame:
+        """Footnotes are sentences alone on the last lines, set off from the data by an empty one."""
+        tail = [[cell for cell in row if not is_blank(cell)] for row in frame.tail(_FOOTNOTE_ROWS).rows()]
+        for start, cells in enumerate(tail):
+            notes = [row for row in tail[start:] if row]
+            if not cells and notes and frame.width > 1 and all(len(row) == 1 and " " in str(row[0]) for row in notes):
+                self._notes.append(f"Skipped the notes below the data: {quoted(row[0] for row in notes)}.")
+                return frame[: start - len(tail)]
+        return frame
+
+    def _without_headers(self, frame: pl.DataFrame) -> pl.DataFrame:
+        """Files that were joined end to end repeat their header."""
+        if not self.named or frame.width < 2 or set(frame.dtypes) != {pl.String}:
+            return frame
+        again = _in_every_column(frame, lambda series: series.eq_missing(series.name))
+        if again.any():
+            self._notes.append(f"Skipped {counted(int(again.sum()), 'repeat')} of the header.")
+            return frame.filter(~again)
         return frame
 
     def _choose_names(self, frame: pl.DataFrame) -> dict[int, str]:
@@ -91,12 +114,13 @@ def _filled(series: pl.Series) -> pl.Series:
     return series.str.contains(r"[^\s,;]").fill_null(False)
 
 
-def _empty_rows(frame: pl.DataFrame) -> pl.Series:
-    empty = pl.repeat(True, len(frame), eager=True)
+def _in_every_column(frame: pl.DataFrame, test: Callable[[pl.Series], pl.Series]) -> pl.Series:
+    """The rows whose cells all pass a test. Usually the first column shows that there are none."""
+    passing = pl.repeat(True, len(frame), eager=True)
     for series in frame:
-        if empty.any():
-            empty &= ~_filled(series)
-    return empty
+        if passing.any():
+            passing &= test(series)
+    return passing
 
 
 def _are_row_names(frame: pl.DataFrame, last: int) -> bool:

@@ -26,6 +26,8 @@ def find_header(rows: Sequence[Row], expected: Sequence[str] = ()) -> tuple[int 
         first = sheet.first_data_row()
         header = sheet.best_header_above(first)
         if header is None and not sheet.is_numbered_header(first) and not sheet.is_wordy_header(first):
+            while first and sheet.has_values(first - 1):  # rows too sparse or too dirty to tell by themselves
+                first -= 1
             return None, first
         header = first if header is None else header
     return header, header + 1 + sheet.holds_units(header + 1)
@@ -75,6 +77,9 @@ class _Sheet:
         cells = [self.rows[row][at] for at in self.typed]
         return sum(map(_is_value, cells)), sum(map(_is_word, cells))
 
+    def has_values(self, row: int) -> bool:
+        return self._count(row)[0] > 0
+
     def first_data_row(self) -> int:
         rows = [row for row in self.wide if not self._is_detail(row)]
         valued = (row for row in rows for values, words in [self._count(row)] if values > words)
@@ -92,6 +97,7 @@ class _Sheet:
     def best_header_above(self, first: int) -> int | None:
         """Of the rows of words above the data, the one with the most names. Titles, groups and units have fewer."""
         rows = [row for row in self.wide if row < first and self._count(row)[1] and not self._is_detail(row)]
+        rows = [row for row in rows if not (self.has_values(row) and self._recurring(row))]
         return max(rows, key=lambda row: len({cell for cell in self.rows[row] if not is_blank(cell)}), default=None)
 
     def _recurring(self, row: int) -> int:
@@ -104,8 +110,13 @@ class _Sheet:
         numbers = [int(text) for text in map(as_text, self.rows[row]) if re.fullmatch("[0-9]{1,4}", text)]
         if len(numbers) < 2 or len(numbers) < self._count(row)[0] or self._recurring(row):
             return False
-        in_step = all(later == earlier + 1 for earlier, later in pairwise(numbers))
-        return in_step and (1900 <= numbers[0] <= 2100 or (numbers[0] < 2 and len(numbers) >= 3 + 2 * numbers[0]))
+        steps = {later - earlier for earlier, later in pairwise(numbers)}
+        if len(steps) > 1 or min(steps) < 1:
+            return False
+        if steps == {1} and (1900 <= numbers[0] <= 2100 or (numbers[0] == 0 and len(numbers) >= 3)):
+            return True
+        over_labels = any(self._recurring(later) for later in range(row + 1, min(row + 4, len(self.rows))))
+        return len(numbers) >= (3 if over_labels else 6)
 
     def is_wordy_header(self, row: int) -> bool:
         """Whether a row heads a table that has only words, or has words where the rest have numbers."""

@@ -15,19 +15,10 @@ from nearkin.errors import InputError
 from nearkin.reading.files import limits
 
 BLOCK_BYTES = 8 << 20
+_SNIFFED_BYTES = 100_000
 _PACKERS: dict[bytes, Any] = {b"\x1f\x8b": gzip, b"BZh91AY": bz2, b"\xfd7zXZ": lzma}
-_ENCODINGS = [
-    "utf-8",
-    "utf-8-sig",
-    "utf-16",
-    "utf-16-le",
-    "utf-16-be",
-    "utf-32",
-    "cp1252",
-    "cp1251",
-    "cp932",
-    "gb18030",
-]
+_WESTERN = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
+_OTHER_SCRIPTS = ["cp1251", "cp932", "gb18030"]
 _BEYOND_ASCII = re.compile(rb"[\x00\x80-\xff]")
 
 
@@ -88,11 +79,11 @@ def text_blocks(blocks: Iterable[bytes], encoding: str | None) -> Iterator[str]:
 def _detect(block: bytes) -> str:
     import chardet
 
-    first = next(_BEYOND_ASCII.finditer(block)).start()
-    window = (
-        block[block.rfind(b"\n", 0, first) + 1 :].replace(b"\0", b"") if block.count(0) * 20 < len(block) else block
-    )
-    found = chardet.detect(window, max_bytes=100_000, include_encodings=_ENCODINGS, compat_names=False)["encoding"]
+    if block.count(0) * 20 < len(block):  # not UTF-16, so start where the evidence does
+        block = block[block.rfind(b"\n", 0, next(_BEYOND_ASCII.finditer(block)).start()) + 1 :].replace(b"\0", b"")
+    # Only whole words beyond ASCII suggest another script. Offered one, chardet takes a lone £ for Cyrillic.
+    likely = _WESTERN + _OTHER_SCRIPTS * bool(re.search(rb"[\x80-\xff]{4}", block[:_SNIFFED_BYTES]))
+    found = chardet.detect(block, max_bytes=_SNIFFED_BYTES, include_encodings=likely, compat_names=False)["encoding"]
     if found is None:
         raise InputError("It is not a table that nearkin can read. Save it as CSV, Excel or Parquet.")
     return found

@@ -90,7 +90,7 @@ def remove(
 ) -> None:
     """Take rows out of a model, without learning again.
 
-    Name them by the numbers or ids that `explain` shows. They are gone from the file, and the others keep their numbers.
+    Name them by the numbers or ids that `explain` shows. They leave the file, and the others keep their numbers.
 
     \b
     Examples:

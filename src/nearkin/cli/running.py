@@ -55,7 +55,7 @@ def _announcing_compilation() -> Any:
 
 @contextmanager
 def _prompt_interrupts() -> Iterator[None]:
-    """Python sees Ctrl-C only between steps, and one step of the compiler can take seconds. A thread sees it at once."""
+    """Python sees Ctrl-C only between steps, and one of the compiler can take seconds. A thread sees it at once."""
     if threading.current_thread() is not threading.main_thread():
         yield
         return

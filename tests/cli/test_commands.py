@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 import pytest
 
+from nearkin import Index, InputError
 from nearkin.reading.files import limits, streams, write_table
 
 
@@ -149,6 +150,25 @@ def test_similar_vectors_match_brute_force(run):
     assert table_in(run("similar", "base.npy", "--row", "7"))["row"].to_list() == others
 
 
+@pytest.mark.parametrize(
+    "command",
+    [
+        "fit pets.csv -t animal --textbook",
+        "predict pets.nearkin new.csv",
+        "explain pets.nearkin new.csv",
+        "evaluate pets.nearkin new.csv",
+        "similar pets.csv",
+        "impute pets.csv --missing grey",
+    ],
+)
+def test_the_device_reaches_the_search(run, monkeypatch, command):
+    def refuse(*_, device="cpu", **__):
+        raise InputError(f"Asked for {device}.")
+
+    monkeypatch.setattr(Index, "__init__", refuse)
+    assert "Asked for cuda" in run(*command.split(), "--device", "cuda", status=1).stderr
+
+
 def test_impute_changes_only_the_gaps(run):
     lines = ["a;b;kind", "1,0;10;low", "1,1;10;low", "9,0;90;high", "9,10;90;high", "1,2;?;low", "9,2;90;"]
     filled = run("impute", "-", "-k", "1", stdin="\n".join(lines)).stdout.splitlines()
@@ -184,7 +204,6 @@ def test_added_rows_vote_and_removed_rows_are_gone(run):
         ("fit pets.csv -t animal -k many", "'many'"),
         ("fit pets.csv -t animal --metric near", "euclidean"),
         ("fit pets.csv -t animal -o nowhere/pets.nearkin", "no folder"),
-        ("fit pets.csv -t animal --device abacus", "abacus"),
         ("predict pets.csv new.csv", "pets.csv"),
         ("predict pets.nearkin pets.nearkin", "not a table"),
         ("predict pets.nearkin new.csv --json", "-o"),

@@ -55,7 +55,7 @@ def test_the_commands_in_the_manual_run(run):
 
 @pytest.mark.parametrize("terminal", [False, True])
 def test_progress_goes_to_standard_error(monkeypatch, capsys, terminal):
-    monkeypatch.setattr(meter, "_SECONDS_BEFORE_A_BAR", -1)
+    monkeypatch.setattr(meter, "_SECONDS_BEFORE_SHOWING", -1)
     monkeypatch.setattr(meter, "_SECONDS_BETWEEN_LINES", -1)
     monkeypatch.setattr(sys.stderr, "isatty", lambda: terminal)
     monkeypatch.setenv("TERM", "xterm")

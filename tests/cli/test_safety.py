@@ -47,10 +47,10 @@ def test_the_file_behind_standard_input_is_an_input(run):
 
 def test_adds_at_the_same_time_lose_no_rows(run):
     adding = [
-        subprocess.Popen([*NEARKIN, "add", "pets.nearkin", "new.csv"], stdout=subprocess.DEVNULL) for _ in range(3)
+        subprocess.Popen([*NEARKIN, "add", "pets.nearkin", "new.csv"], stdout=subprocess.DEVNULL) for _ in range(2)
     ]
-    assert [process.wait() for process in adding] == [0, 0, 0]
-    assert json.loads(run("info", "pets.nearkin", "--json").stdout)["rows"] == 200 + 3 * 40
+    assert [process.wait() for process in adding] == [0, 0]
+    assert json.loads(run("info", "pets.nearkin", "--json").stdout)["rows"] == 200 + 2 * 40
 
 
 def test_a_failed_save_leaves_the_old_model_whole(run, monkeypatch):

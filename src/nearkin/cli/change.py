@@ -42,7 +42,8 @@ def _changing(model_file: str, output: str | None) -> Iterator["TableModel"]:
 def add(model_file: str, table: str, output: str | None, as_json: bool, overwrite: bool, files: Any) -> None:
     """Give a model more rows, without learning again.
 
-    The new rows vote from now on, and may bring new classes and categories. After many, fit again.
+    The new rows vote from now on, and may bring new classes and categories. After many, fit again. For a
+    recommender, use `nearkin recommend MODEL --add TABLE`.
 
     \b
     Example:

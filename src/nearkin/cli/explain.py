@@ -123,7 +123,7 @@ def _show(model: "TableModel", queries: "Source", numbers: Any, top: int) -> Non
             say(("This row is unusual: it is far from all the known rows, so take care.", "yellow"), indent=2)
         near, count = precedents.nearest_lines(voters, at, top), int((voters.query == at).sum())
         if count > top and near.weight is not None:
-            say(f"The nearest {top} of its {count:,} voters have {percent(near.weight.sum())} of the vote.", indent=2)
+            say(f"The top {top} of its {count:,} voters have {percent(near.weight.sum())} of the vote.", indent=2)
         _say_agreement(sorted(compared[at], key=lambda line: order.index(line["column"])))
         precedents.show_side_by_side(near, at, summary.target, ids[at], order)
     tell(*summaries.on_odd_cells(answers.unseen, answers.unreadable))

@@ -54,10 +54,11 @@ def _show_table_model(model_file: str, as_json: bool) -> None:
 
 
 def _show_imputer(model_file: str, as_json: bool) -> None:
+    from nearkin import storage
     from nearkin.tables import Imputer
 
-    imputer = Imputer.load(model_file)
-    _show_facts({"kind": "table imputer", "rows": len(imputer.columns[0]), "columns": len(imputer.columns)}, as_json)
+    donors = storage.load(model_file, Imputer.from_saved, "table imputer").donors
+    _show_facts({"kind": "table imputer", "rows": len(donors), "columns": len(donors.inputs)}, as_json)
 
 
 def _show_index(model_file: str, as_json: bool) -> None:

@@ -10,7 +10,7 @@ from typing import Any
 from nearkin.cli.terminal import printable, tell
 from nearkin.progress import Advance
 
-_SECONDS_BEFORE_A_BAR = 0.4
+_SECONDS_BEFORE_SHOWING = 0.4
 _SECONDS_BETWEEN_LINES = 3.0
 
 
@@ -37,13 +37,14 @@ class Meter:
             nonlocal done, bar
             with self._lock:
                 done, now = done + steps, time.monotonic()
-                if not sys.stderr.isatty():
-                    if now - self._last_line > _SECONDS_BETWEEN_LINES and done < total:
-                        self._last_line = now
-                        tell(f"{label}: {done / total:.0%}")
-                elif now - started > _SECONDS_BEFORE_A_BAR:
-                    bar = self._add_bar(label, total) if bar is None else bar
+                if now - started < _SECONDS_BEFORE_SHOWING:
+                    return
+                if sys.stderr.isatty():
+                    bar = self._add_bar(label, total, done) if bar is None else bar
                     self._bars.update(bar, completed=done)
+                elif now - self._last_line > _SECONDS_BETWEEN_LINES and done < total:
+                    self._last_line = now
+                    tell(f"{label}: {done / total:.0%}")
 
         try:
             yield advance
@@ -53,7 +54,7 @@ class Meter:
                 if not self._bars.tasks:
                     self._bars.stop()
 
-    def _add_bar(self, label: str, total: int) -> Any:
+    def _add_bar(self, label: str, total: int, done: int) -> Any:
         from rich import progress
         from rich.console import Console
 
@@ -64,4 +65,4 @@ class Meter:
                 *columns, console=Console(stderr=True), transient=True, redirect_stdout=False
             )
         self._bars.start()
-        return self._bars.add_task(printable(label), total=total)
+        return self._bars.add_task(printable(label), total=total, completed=done)

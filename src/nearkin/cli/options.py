@@ -149,7 +149,9 @@ def settings(source: Any, given: dict[str, Any]) -> Any:
     """The table model's Settings, from the options that have the same names."""
     from nearkin.tables import Settings
 
-    named = {name: columns(source, given[name]) for name in ("ignore", "categorical", "id_columns", "keep")}
+    named: dict[str, Any] = {
+        name: columns(source, given[name]) for name in ("ignore", "categorical", "id_columns", "keep")
+    }
     weights = pairs(given["column_weight"], "--column-weight") or None
     others = {name: value for name, value in given.items() if name != "column_weight"}
     return Settings(**others | named, feature_weights=weights)

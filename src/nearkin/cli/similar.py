@@ -90,9 +90,10 @@ def _search_rows(
 ) -> tuple["Precedents", str | None]:
     """The similar rows, and the name of their target if they have one."""
     from nearkin.reading.files import read_source
+    from nearkin.storage import is_model_file
     from nearkin.tables import TableModel, find_similar
 
-    if vectors.starts_with(base, b"\x89NEARKIN"):
+    if is_model_file(base):
         _refuse_unused(given, (), "a model, which has its own distance")
         model = TableModel.load(base, given["threads"], given["device"])
         return model.similar(

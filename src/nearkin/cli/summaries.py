@@ -28,12 +28,13 @@ def show_model(summary: "Summary", file_notes: Sequence[str] = ()) -> None:
     classes = f" ({len(summary.classes):,} classes)" if len(summary.classes) > 1 else ""
     say((f"{summary.task.capitalize()} of {target}", "bold"), f"{classes}, from {counted(summary.rows, 'row')}")
     if summary.score:
-        heading(f"Score on {counted(summary.score.rows, 'held-out row')} ({summary.split})")
+        heading(f"Score on {counted(summary.score.rows, 'held-out row')}", f" ({summary.split})")
         show_verdict(summary.score)
     heading("Columns")
     _show_columns(summary)
     heading("Method")
-    say(" ".join(_method(summary)), indent=2)
+    for sentence in _method(summary):
+        say(sentence, indent=2)
     on_columns = [f"{column.name}: {note}." for column in summary.columns for note in column.notes]
     show_notes([*file_notes, *on_columns[:_MOST_COLUMNS], *summary.notes])
 
@@ -105,7 +106,7 @@ def _method(summary: "Summary") -> Iterator[str]:
     else:
         yield f"A prediction is the {summary.aggregate} of the k = {summary.k:,} nearest rows, taken {votes}."
     if summary.metric == "learned":
-        yield "The distance was learned from the data."
+        yield "The distance was learned from the data, in versions that each choose their own k rows."
     else:
         scaling = "no scaling" if summary.scaling == "none" else f"{summary.scaling} scaling"
         yield f"The distance is {summary.metric}, with {scaling}."

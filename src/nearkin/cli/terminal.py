@@ -56,9 +56,9 @@ def say(*parts: Cell, indent: int = 0) -> None:
         console.print(Text(" " * indent) + line)
 
 
-def heading(title: str) -> None:
+def heading(title: str, aside: str = "") -> None:
     say()
-    say((title, "bold"))
+    say((title, "bold"), (aside, "dim"))
 
 
 def show_notes(notes: Iterable[str]) -> None:

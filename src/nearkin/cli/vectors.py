@@ -9,16 +9,12 @@ from nearkin.errors import InputError
 _VALUES_PER_BATCH = 4_000_000
 
 
-def starts_with(place: str, magic: bytes) -> bool:
+def is_npy(place: str) -> bool:
     """Only an ordinary file is looked at, since a pipe cannot be read twice."""
     if not Path(place).is_file():
         return False
     with open(place, "rb") as file:
-        return file.read(len(magic)) == magic
-
-
-def is_npy(place: str) -> bool:
-    return starts_with(place, b"\x93NUMPY")
+        return file.read(6) == b"\x93NUMPY"
 
 
 def search(

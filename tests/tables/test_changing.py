@@ -62,6 +62,17 @@ def test_new_classes_and_categories(model):
     assert (model.summary_.rows, model.summary_.classes["afloat"]) == (83, 3)
 
 
+def test_a_learned_distance_tells_new_categories_apart(tmp_path):
+    model = TableClassifier().fit(X, X.home + "er")
+    for home in "boat", "tent":
+        model.partial_fit(NEW.assign(home=home), [home + "er"] * 20)
+    model.save(tmp_path / "model")
+    queries = X[:2].assign(home=["tent", "BOAT"])
+    assert nearkin.load(tmp_path / "model").predict(queries).tolist() == ["tenter", "boater"]
+    assert model.predict_proba(queries).max(axis=1).min() > 0.8
+    assert model.remove(range(80, 100)).model_.state.distance.newcomers[0].labels == ["tent"]
+
+
 def test_a_failed_change_changes_nothing(model):
     before = model.predict_proba(NEW)
     for change, message in [

@@ -10,6 +10,7 @@ from nearkin.reading import Column
 from nearkin.search import Index
 from nearkin.storage import Saved
 from nearkin.tables.learned import LearnedDistance
+from nearkin.tables.newcomers import Newcomers
 from nearkin.tables.plain import PlainDistance
 
 
@@ -19,6 +20,7 @@ class Ensemble:
 
     learned: LearnedDistance
     joined: bool
+    newcomers: tuple[Newcomers, ...] = ()
 
     metric = "learned"
     sparse = False
@@ -26,8 +28,20 @@ class Ensemble:
     def over(self, known: Sequence[Column]) -> "Ensemble":
         return self
 
+    def following(self, before: Sequence[Column], after: Sequence[Column]) -> "Ensemble":
+        """The distance once the known rows have changed."""
+        earlier, newcomers = {one.column: one for one in self.newcomers}, []
+        for at, (old, new) in enumerate(zip(before, after, strict=True)):
+            learned_from = set(old.levels) - set(earlier[at].labels if at in earlier else ())
+            if new.kind != "text" and (labels := [label for label in new.levels if label not in learned_from]):
+                newcomers.append(Newcomers(at, earlier[at].length if at in earlier else self._span(before, at), labels))
+        return replace(self, newcomers=tuple(newcomers))
+
     def embed(self, columns: Sequence[Column], threads: int | None = None) -> list[Any]:
         members = self.learned.embed(columns, threads=threads)
+        if self.newcomers:
+            offsets = sum(one.offsets(columns) for one in self.newcomers)
+            members = [np.hstack([member, offsets]) for member in members]
         return [np.hstack(members) * np.float32(len(members) ** -0.5)] if self.joined else members
 
     def coordinates(self, columns: Sequence[Column]) -> Any:
@@ -37,23 +51,37 @@ class Ensemble:
         return Index(vectors, threads=threads, device=device)
 
     def contributions(self, left: Sequence[Column], right: Sequence[Column]) -> np.ndarray:
-        return self.learned.contributions(left, right)
+        terms = self.learned.contributions(left, right)
+        for one in self.newcomers:
+            without = terms.sum(axis=1)
+            gaps = np.linalg.norm(one.offsets(left) - one.offsets(right), axis=1)
+            terms[:, one.column] += np.hypot(without, gaps) - without
+        return terms
 
     def importances(self, known: Sequence[Column]) -> np.ndarray:
         return self.learned.importances
 
     def state(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         settings, arrays = self.learned.state()
-        return {"metric": self.metric, "joined": self.joined, "learned": settings}, arrays
+        return {"metric": self.metric, "joined": self.joined, "newcomers": self.newcomers, "learned": settings}, arrays
+
+    def _span(self, known: Sequence[Column], at: int) -> float:
+        """One column's part in the distance between typical rows."""
+        rows = np.random.default_rng(0).integers(len(known[0]), size=500)
+        members = self.learned.embed([column.take(rows) for column in known])
+        square = np.mean([2 * member.var(axis=0, dtype=float).sum() for member in members])
+        return float(np.sqrt(square * self.learned.importances[at]))
 
 
 Distance = Ensemble | PlainDistance
 
 
 def distance_from_saved(saved: Saved, known: Sequence[Column]) -> Distance:
-    if saved.settings["metric"] != "learned":
+    given = saved.settings
+    if given["metric"] != "learned":
         return PlainDistance.from_saved(saved, len(known))
-    distance = Ensemble(LearnedDistance.from_state(saved.settings["learned"], saved.arrays), saved.settings["joined"])
+    newcomers = tuple(Newcomers(*entry) for entry in given["newcomers"])
+    distance = Ensemble(LearnedDistance.from_state(given["learned"], saved.arrays), given["joined"], newcomers)
     distance.embed([column.take(slice(1)) for column in known])  # fails now if it was learned on other columns
     return distance
 

@@ -177,16 +177,17 @@ class TableModel:
         """Forget the rows with these numbers or ids, and return their numbers. The others keep theirs."""
         kept = np.ones(len(self.rows), bool)
         kept[self.rows.locate(rows, ids, id_column)] = False
-        gone, left = self.rows.numbers[~kept], self.rows.weights[kept].sum() / self.state.weight_unit
+        gone, left = self.rows.numbers[~kept], float(self.rows.weights[kept].sum())
         if not kept.any():
             raise InputError("That would remove every row. Keep at least one, or delete the model.")
-        if left < (needed := self.state.settings.k or 1) * (1 - 1e-9):
+        if left < (needed := self.state.settings.k or 0) * (1 - 1e-9):
             raise InputError(f"That would leave {left:.10g} rows, but k is {needed}. Fit again with a lower k.")
         summary = self.summary
         self._change(
             self.rows.only(np.flatnonzero(kept)),
             replace(summary.without_quoted_cells(), removed=summary.removed + len(gone)),
             outcomes=self.outcomes.take(~np.isin(self.outcomes.rows, gone)),
+            weight_unit=min(self.state.weight_unit, left),
         )
         return gone
 
@@ -210,7 +211,9 @@ class TableModel:
 
     def _change(self, rows: Rows, summary: Summary, **changes: Any) -> None:
         summary = replace(summary, rows=len(rows), classes=class_counts(rows.answers))
-        self.__dict__ = {"state": replace(self.state, rows=rows, summary=summary, **changes)}  # drops the indexes
+        distance = self.state.distance.following(self.rows.inputs, rows.inputs)
+        state = replace(self.state, rows=rows, summary=summary, distance=distance, **changes)
+        self.__dict__ = {"state": state}  # drops the indexes
 
     def _rule(self, positive: Any, threshold: float | None) -> tuple[int | None, float | None]:
         check_threshold(threshold)

@@ -55,6 +55,9 @@ class PlainDistance:
         wide = max(widths) > _MOST_DENSE_DUMMIES and sum(widths) * len(known[0]) > _MOST_DENSE_CELLS
         return replace(self, widths=widths, sparse=wide)
 
+    def following(self, before: Sequence[Column], after: Sequence[Column]) -> "PlainDistance":
+        return self
+
     def embed(self, columns: Sequence[Column], threads: int | None = None) -> list[Any]:
         count, starts = len(columns[0]), np.cumsum([0, *self.widths])
         values = np.column_stack([self._coordinate(at, column) for at, column in enumerate(columns)])

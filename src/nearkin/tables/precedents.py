@@ -92,8 +92,9 @@ def _agreement(known: Column, query: Column, voters: Voters) -> np.ndarray:
     if not known.coded:
         present = known.values[~known.missing]
         pairs = np.random.default_rng(0).choice(present, (2, 2000)) if len(present) else np.zeros((2, 1))
-        usual = np.abs(pairs[0] - pairs[1]).mean()
-        unlike = np.minimum(np.abs(ours.values - theirs.values) / usual, 1) if usual else unlike
+        with np.errstate(over="ignore"):
+            usual = min(np.abs(pairs[0] - pairs[1]).mean(), np.finfo(float).max)
+            unlike = np.minimum(np.abs(ours.values - theirs.values) / usual, 1) if usual else unlike
         unlike = np.where(ours.missing | theirs.missing, ours.missing != theirs.missing, unlike)
     return np.clip(1 - np.bincount(voters.query, voters.weight * unlike, len(query)), 0, 1)
 

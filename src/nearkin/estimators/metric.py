@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.spatial.distance import mahalanobis
 from sklearn.metrics import DistanceMetric
 
 _NAMED_POWERS = {1: "manhattan", 2: "euclidean", np.inf: "chebyshev"}
@@ -43,4 +44,16 @@ def index_arguments(metric: Any, params: dict[str, Any]) -> dict[str, Any]:
         metric = params.pop("func", metric)
     elif metric == "sokalmichener":  # SciPy dropped this name for the same formula
         metric = "rogerstanimoto"
+    elif metric == "mahalanobis" and _is_indefinite(params.get("VI")):
+        warnings.warn("VI is not positive semi-definite, so every pair is measured on its own, slowly.", stacklevel=4)
+        metric = mahalanobis
     return {"metric": metric, "metric_params": params}
+
+
+def _is_indefinite(given: Any) -> bool:
+    """The index refuses such a matrix. scikit-learn takes it, and its answers stand until a square is negative."""
+    matrix = np.asarray(given, float)
+    if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1] or not np.isfinite(matrix).all():
+        return False
+    stretches = np.linalg.eigvalsh(matrix + matrix.T)
+    return stretches[0] < -1e-8 * abs(stretches[-1])

@@ -176,6 +176,11 @@ def test_a_sharp_threshold_is_found(random):
     assert error(numbers(x), ((x[:, 0] > 3.1) & (x[:, 1] > 0.4)).astype(int), 2) < 0.01
 
 
+def test_a_column_that_is_mostly_zero_keeps_its_detail(random):
+    x = random.uniform(1, 5, size=(3000, 1)) * (random.random((3000, 1)) < 0.1)
+    assert error(numbers(x), (x[:, 0] // 1 % 2).astype(int), 2) < 0.006
+
+
 def test_gaps_contribute(random):
     x, y = random.normal(size=(400, 3)), random.integers(2, size=400)
     x[y == 1, 0] = np.nan

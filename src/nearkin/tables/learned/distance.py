@@ -17,7 +17,7 @@ from nearkin.tables.learned.features import Features, learn_features
 from nearkin.tables.learned.member import Member
 from nearkin.threads import run, slices
 
-_MOST_TRAINING_CELLS = 6_000_000
+_MOST_TRAINING_CELLS = 4_000_000
 _FEWEST_SAMPLED_ROWS = 10_000
 _CHUNK_FEATURES = 2_000_000
 _IMPORTANCE_PAIRS = 512

@@ -29,7 +29,9 @@ def train_members(features: Features, matrix: np.ndarray, examples: Examples, th
         for done in range(1, rounds + 1):
             run(partial(Trainer.advance, share=done / rounds), trainers, threads)
             advance(1)
-        return [trainer.member() for trainer in trainers]
+    # Among many more voters than a batch holds, the vote can afford to be more local.
+    sharpness = min(max(1, len(examples) / 1_024) ** 0.1, 1.5)
+    return [trainer.member(sharpness) for trainer in trainers]
 
 
 def _recipes(n_rows: int, n_classes: int) -> list[Recipe]:

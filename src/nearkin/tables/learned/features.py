@@ -14,7 +14,6 @@ from nearkin.tables.learned.terms import Vocabulary, learn_vocabulary
 
 _DAY = 86_400.0
 _CYCLES = (_DAY, 7 * _DAY, 365.2425 * _DAY)
-_RAMPS = 8
 _MOST_INDICATORS = 64
 _FEATURE_BUDGET = 1_024  # wide tables get fewer ramps and indicators for each column
 
@@ -85,7 +84,7 @@ def learn_features(columns: Sequence[Column], examples: Examples) -> tuple[Featu
     coded = {at: learn_vocabulary(c, examples, outcomes, most_indicators) for at, c in enumerate(columns) if c.coded}
     kinds = tuple(column.kind for column in columns)
     signals = _signals(kinds, columns, {at: effects for at, (_, _, effects) in coded.items()})
-    scales = learn_scales(signals, min(_RAMPS, allowance - 1), examples.outcomes)
+    scales = learn_scales(signals, *_resolution(len(examples), allowance), examples.outcomes)
     features = Features(kinds, {at: vocabulary for at, (vocabulary, _, _) in coded.items()}, scales)
     return features, features.assemble(signals, [indicators for _, indicators, _ in coded.values()])
 
@@ -93,6 +92,12 @@ def learn_features(columns: Sequence[Column], examples: Examples) -> tuple[Featu
 def positions_of(labels: np.ndarray, count: int) -> list[np.ndarray]:
     """Where each of range(count) occurs."""
     return np.split(labels.argsort(kind="stable"), np.bincount(labels, minlength=count).cumsum()[:-1])
+
+
+def _resolution(n_rows: int, allowance: int) -> tuple[int, int]:
+    """How many ramps between quantiles, and how many jumps, a signal may have. More rows support more."""
+    n_ramps = max(8, min(int(0.8 * n_rows ** (1 / 3)), 32, allowance // 2))
+    return min(n_ramps, allowance - 1), max(2, min(n_rows // 2_000, 16, allowance // 8))
 
 
 def _signals(kinds: Sequence[str], columns: Sequence[Column], effects: dict[int, np.ndarray]) -> np.ndarray:

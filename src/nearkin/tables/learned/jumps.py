@@ -2,19 +2,18 @@
 
 import numpy as np
 
-_MOST_JUMPS = 2
 _LEAST_EVIDENCE = 20.0  # a chi-squared statistic, which the best of many chance splits rarely reaches
 _FEWEST_ROWS = 5
 _HALF_WIDTH = 0.003  # as a share of the rows
 
 
-def jump_edges(ordered: np.ndarray, outcomes: np.ndarray) -> list[int]:
+def jump_edges(ordered: np.ndarray, outcomes: np.ndarray, most: int) -> list[int]:
     """Positions just before and just after each of the clearest jumps in outcomes, which follow `ordered`."""
     outcomes = outcomes.astype(np.float64)
     least = _LEAST_EVIDENCE * (outcomes.var(axis=0).sum() + 1e-12)
     splits, edges = [_best_split(ordered, outcomes, 0, len(ordered))], []
     margin = int(_HALF_WIDTH * len(ordered))
-    for left in reversed(range(_MOST_JUMPS)):
+    for left in reversed(range(most)):
         splits.sort()
         gain, start, middle, stop = splits.pop()
         if gain < least:

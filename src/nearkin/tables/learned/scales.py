@@ -40,8 +40,8 @@ class Scales:
         return [soft, np.isnan(signals[:, self.flagged]), ramps.clip(0, 1, out=ramps)]
 
 
-def learn_scales(signals: np.ndarray, n_ramps: int, outcomes: np.ndarray) -> Scales:
-    """Ramps run between `n_ramps` + 1 quantiles, and steeply across the places where the outcomes jump."""
+def learn_scales(signals: np.ndarray, n_ramps: int, n_jumps: int, outcomes: np.ndarray) -> Scales:
+    """Ramps run between `n_ramps` + 1 quantiles, and steeply across up to `n_jumps` places where the outcomes jump."""
     medians, spreads = np.zeros(signals.shape[1]), np.ones(signals.shape[1])
     ramped, starts, widths = [], [], []
     for at, signal in enumerate(signals.T):
@@ -52,7 +52,7 @@ def learn_scales(signals: np.ndarray, n_ramps: int, outcomes: np.ndarray) -> Sca
         rows = rows[signal[rows].argsort(kind="stable")]
         ordered = signal[rows]
         medians[at], spreads[at] = _centre_and_spread(ordered)
-        places = [*(np.arange(n_ramps + 1) * (len(rows) - 1) // n_ramps), *jump_edges(ordered, outcomes[rows])]
+        places = [*_quantiles(ordered, n_ramps), *jump_edges(ordered, outcomes[rows], n_jumps)]
         knots = np.unique(_standardised(ordered[places], medians[at], spreads[at]))
         if len(knots) > 2:
             ramped += [at] * (len(knots) - 1)
@@ -60,6 +60,14 @@ def learn_scales(signals: np.ndarray, n_ramps: int, outcomes: np.ndarray) -> Sca
             widths += np.maximum(np.diff(knots), 1e-20).tolist()
     flagged = np.flatnonzero(np.isnan(signals).any(axis=0)).astype(np.int32)
     return Scales(medians, spreads, flagged, np.array(ramped, np.int32), np.array(starts, "f4"), np.array(widths, "f4"))
+
+
+def _quantiles(ordered: np.ndarray, count: int) -> np.ndarray:
+    """Positions that cut sorted values into `count` runs. A very common value, such as 0, takes up at most a few."""
+    _, firsts, repeats = np.unique(ordered, return_index=True, return_counts=True)
+    most = np.sort(repeats)[-min(len(repeats), 2)]
+    running = np.minimum(repeats, max(most, (len(ordered) - repeats.max()) // count)).cumsum()
+    return firsts[running.searchsorted(np.arange(count + 1) * running[-1] // count)]
 
 
 def _centre_and_spread(ordered: np.ndarray) -> tuple[float, float]:

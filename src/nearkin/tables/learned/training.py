@@ -112,10 +112,10 @@ class Trainer:
         self.gates.slopes[:] = np.bincount(parts, np.vecdot(self.first.slopes, self.first.values))
         return unexplained
 
-    def member(self) -> Member:
+    def member(self, sharpness: float = 1.0) -> Member:
         """The map so far, with the gates, the scale and the inputs' own scaling folded into its weights."""
         first = self.first.values * (np.exp(self.gates.values)[self.inputs.parts] * self.inputs.units)[:, None]
-        bias, scale = self.bias.values - self.inputs.means @ first, np.exp(self.scale.values)
+        bias, scale = self.bias.values - self.inputs.means @ first, np.exp(self.scale.values) * _F(sharpness)
         first[:, : self.width] *= scale
         bias[: self.width] *= scale
         return Member(first, bias, self.second.values * scale)

@@ -63,8 +63,11 @@ class _TablePredictor(TakesTables):
         name, values = (y, None) if isinstance(y, str) else (getattr(y, "name", None) or "target", y)
         return self._adopt(TableModel.fit(self._source(X), name, settings, y=values, sample_weight=sample_weight))
 
-    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Add rows, which may bring new classes and categories, without learning again. The first call fits."""
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, *, classes: Any = None) -> Self:
+        """Add rows without learning again. The first call fits.
+
+        New classes and categories may come at any time, so scikit-learn's `classes` is accepted and not needed.
+        """
         if not hasattr(self, "model_"):
             return self.fit(X, y, sample_weight)
         self.model_.add(X, y=None if isinstance(y, str) else y, sample_weight=sample_weight)

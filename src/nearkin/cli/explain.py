@@ -118,7 +118,7 @@ def _show(model: "TableModel", queries: "Source", numbers: Any, top: int) -> Non
     for at, number in enumerate(numbers):
         if at:
             say()
-        say((f"Row {number}: {summary.target} is predicted to be ", ""), *_answer(answers, at))
+        say(f"Row {number}: {summaries.named(summary.target)} is predicted to be ", *_answer(answers, at))
         if answers.unusual[at]:
             say(("This row is unusual: it is far from all the known rows, so take care.", "yellow"), indent=2)
         near, count = precedents.nearest_lines(voters, at, top), int((voters.query == at).sum())
@@ -133,19 +133,19 @@ def _answer(answers: "Predictions", at: int) -> list[Any]:
     if answers.confidence is not None:
         return [(answers.prediction[at], "bold"), f", with probability {percent(answers.confidence[at])}."]
     if answers.interval is None:
-        return [(figure(answers.prediction[at], 6), "bold"), "."]
+        return [(figure(answers.prediction[at], 5), "bold"), "."]
     lower, upper = answers.interval[at]
-    return [(figure(answers.prediction[at], 6), "bold"), f" (90% interval: {figure(lower)} to {figure(upper)})."]
+    return [(figure(answers.prediction[at], 5), "bold"), f" (90% interval: {figure(lower)} to {figure(upper)})."]
 
 
 def _say_agreement(lines: list[dict[str, Any]]) -> None:
-    alike = [line["column"] for line in lines if line["agreement"] >= _AGREES][:5]
+    alike = [summaries.named(line["column"]) for line in lines if line["agreement"] >= _AGREES][:5]
     unlike = [line for line in lines if line["agreement"] <= _DIFFERS][:3]
     if alike:
         say(f"The voters are like it in {', '.join(alike)}.", indent=2)
     if unlike:
         parts = (
-            f"{line['column']} ({line['value'] or 'missing'} here, {line['voters'] or 'missing'} there)"
+            f"{summaries.named(line['column'])} ({line['value'] or 'missing'} here, {line['voters'] or 'missing'} there)"
             for line in unlike
         )
         say(f"They differ in {', '.join(parts)}.", indent=2)

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from nearkin.cli import options
+from nearkin.cli import options, summaries
 from nearkin.cli.outputs import check_outputs, check_table_output, text_columns
 from nearkin.cli.running import Command
 from nearkin.cli.terminal import show_json, tell
@@ -46,6 +46,13 @@ def impute(
     if as_json:
         show_json({"rows": len(source), "filled": filled.counts, "notes": notes, "output": output})
         return
-    tell(*(f"{name}: filled {counted(count, 'cell')}." for name, count in filled.counts.items() if count), *notes)
+    tell(
+        *(
+            f"{summaries.named(name)}: filled {counted(count, 'cell')}."
+            for name, count in filled.counts.items()
+            if count
+        ),
+        *notes,
+    )
     total = counted(sum(filled.counts.values()), "cell")
     tell(f"Filled {total} in {counted(len(source), 'row')}" + (f", and wrote {output}." if output else "."))

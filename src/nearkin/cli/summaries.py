@@ -21,12 +21,19 @@ _LEFT_OUT = {
 }
 
 
+def named(column: str) -> str:
+    """A column in a sentence, where a bare position would read as a value."""
+    return f"column {column}" if column.isdecimal() else column
+
+
 def show_model(summary: "Summary", file_notes: Sequence[str] = ()) -> None:
     from nearkin.reading.words import counted
 
-    target = summary.target if not summary.target.isdecimal() else f"column {summary.target}"
     classes = f" ({len(summary.classes):,} classes)" if len(summary.classes) > 1 else ""
-    say((f"{summary.task.capitalize()} of {target}", "bold"), f"{classes}, from {counted(summary.rows, 'row')}")
+    say(
+        (f"{summary.task.capitalize()} of {named(summary.target)}", "bold"),
+        f"{classes}, from {counted(summary.rows, 'row')}",
+    )
     if summary.score:
         heading(f"Score on {counted(summary.score.rows, 'held-out row')}", f" ({summary.split})")
         show_verdict(summary.score)
@@ -35,7 +42,7 @@ def show_model(summary: "Summary", file_notes: Sequence[str] = ()) -> None:
     heading("Method")
     for sentence in _method(summary):
         say(sentence, indent=2)
-    on_columns = [f"{column.name}: {note}." for column in summary.columns for note in column.notes]
+    on_columns = [f"{named(column.name)}: {note}." for column in summary.columns for note in column.notes]
     show_notes([*file_notes, *on_columns[:_MOST_COLUMNS], *summary.notes])
 
 
@@ -50,6 +57,7 @@ def show_verdict(score: Any) -> None:
 def _show_class_scores(score: "ClassScores") -> None:
     guess = f"against {percent(score.baseline_accuracy)} for always guessing {score.baseline_class!r}."
     say((f"Accuracy {percent(score.accuracy)}", "bold"), f", {guess}", indent=2)
+    _warn_unless(score.accuracy > score.baseline_accuracy)
     say()
     sizes = dict(zip(score.classes, map(sum, score.confusion), strict=True))
     shown = set(sorted(sizes, key=lambda name: -sizes[name])[:_MOST_CLASSES])
@@ -66,10 +74,16 @@ def _show_class_scores(score: "ClassScores") -> None:
 def _show_value_scores(score: "ValueScores") -> None:
     guess = f"against {figure(score.baseline_rmse)} for always guessing the mean."
     say((f"Typical error (RMSE) {figure(score.rmse)}", "bold"), f", {guess}", indent=2)
+    _warn_unless(score.rmse < score.baseline_rmse)
     explained = "" if score.r2 is None else f" R squared is {score.r2:.3f}."
     say(f"The mean absolute error is {figure(score.mae)}.{explained}", indent=2)
     if score.coverage is not None:
         say(f"The 90% intervals held {percent(score.coverage)} of the true values.", indent=2)
+
+
+def _warn_unless(beats_guessing: bool) -> None:
+    if not beats_guessing:
+        say(("By this measure, the model is no better than guessing.", "yellow"), indent=2)
 
 
 def _show_columns(summary: "Summary") -> None:
@@ -81,7 +95,7 @@ def _show_columns(summary: "Summary") -> None:
     if hidden > 0:
         say((f"and {hidden:,} more, which --json lists", "dim"), indent=2)
     if len(summary.importances) > 3:
-        first, second, third = summary.influential
+        first, second, third = map(named, summary.influential)
         say()
         say(f"The most influential are {first}, {second} and {third}.", indent=2)
         say("If one of them is not known when you predict, leave it out with --ignore.", indent=2)
@@ -118,6 +132,6 @@ def on_odd_cells(unseen: Mapping[str, int], unreadable: Mapping[str, int]) -> It
     from nearkin.reading.words import counted
 
     for name, count in unseen.items():
-        yield f"{name}: {counted(count, 'cell')} with an unseen category."
+        yield f"{named(name)}: {counted(count, 'cell')} with an unseen category."
     for name, count in unreadable.items():
-        yield f"{name}: {counted(count, 'unreadable cell')} counted as missing."
+        yield f"{named(name)}: {counted(count, 'unreadable cell')} counted as missing."

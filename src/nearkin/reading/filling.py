@@ -56,7 +56,9 @@ def _values(cells: Cells, new: Column) -> list[Any]:
 
 def _as_written(new: Column) -> list[str]:
     if new.kind == "number":
-        texts = [unambiguous(float(f"{value:.10g}")) for value in new.values]
+        texts = [
+            unambiguous(float(f"{value:.6g}") if abs(value) < 1e4 else round(value, 2)) for value in new.values.tolist()
+        ]
         return [text.replace(".", new.record.decimal or ".") for text in texts]
     moments = np.round(new.values).astype(np.int64).astype("datetime64[s]").tolist()
     return [as_text(moment.time() if new.kind == "time" else moment) for moment in moments]

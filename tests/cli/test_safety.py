@@ -122,3 +122,19 @@ stuck()
         process.stdout.readline()
         process.send_signal(signal.SIGINT)
         assert process.wait(300) == 130 and not process.stderr.read()
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs signals")
+def test_ctrl_c_inside_a_callback_gives_no_traceback():
+    script = """
+import click, ctypes, signal
+from nearkin.cli.running import Command
+
+@click.command(cls=Command)
+def compiling():
+    ctypes.CFUNCTYPE(None)(lambda: signal.raise_signal(signal.SIGINT))()
+    raise RuntimeError("the callback did not finish")
+compiling()
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.returncode == 130 and done.stderr in ("Stopped.\n", "")

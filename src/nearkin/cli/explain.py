@@ -144,8 +144,9 @@ def _say_agreement(lines: list[dict[str, Any]]) -> None:
     if alike:
         say(f"The voters are like it in {', '.join(alike)}.", indent=2)
     if unlike:
-        parts = (
-            f"{summaries.named(line['column'])} ({line['value'] or 'missing'} here, {line['voters'] or 'missing'} there)"
-            for line in unlike
-        )
-        say(f"They differ in {', '.join(parts)}.", indent=2)
+        say(f"They differ in {', '.join(map(_difference, unlike))}.", indent=2)
+
+
+def _difference(line: dict[str, Any]) -> str:
+    here, there = (line[side] or "missing" for side in ("value", "voters"))
+    return f"{summaries.named(line['column'])} ({here} here, {there} there)"

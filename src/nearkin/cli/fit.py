@@ -19,7 +19,7 @@ _METRICS = "learned, euclidean, manhattan, chebyshev, minkowski, cosine, hamming
 @click.option("-t", "--target", required=True, metavar="COLUMN", help="The column to predict, or its position from 0.")
 @click.option("-o", "--output", metavar="MODEL", help="Where to save.  [default: the table's name, with .nearkin]")
 @options.as_json
-@click.option("--task", type=click.Choice(["classification", "regression"]), help="[default: from the target]")
+@click.option("--task", type=click.Choice(["classification", "regression"]), help="Override what the target suggests.")
 @options.choosing_columns
 @click.option("--group", metavar="COLUMN", help="Score on unseen groups, such as customers or patients.")
 @click.option("--time", metavar="COLUMN", help="Score on later rows.  [default: a date that the table is sorted by]")

@@ -5,6 +5,8 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from nearkin.cli.terminal import printable, tell
@@ -14,10 +16,20 @@ _SECONDS_BEFORE_SHOWING = 0.4
 _SECONDS_BETWEEN_LINES = 3.0
 
 
+@dataclass(eq=False)
+class _Stage:
+    label: str
+    total: int
+    started: float
+    done: int = 0
+    bar: Any = None
+
+
 class Meter:
     """A listener for `nearkin.progress`. Work that ends quickly is never shown."""
 
     def __init__(self) -> None:
+        self._open: list[_Stage] = []
         self._bars: Any = None
         self._last_line = time.monotonic()
         self._lock = threading.Lock()
@@ -31,38 +43,44 @@ class Meter:
 
     @contextmanager
     def stage(self, label: str, total: int) -> Iterator[Advance]:
-        started, done, bar = time.monotonic(), 0, None
-
-        def advance(steps: int) -> None:
-            nonlocal done, bar
-            with self._lock:
-                done, now = done + steps, time.monotonic()
-                if now - started < _SECONDS_BEFORE_SHOWING:
-                    return
-                if sys.stderr.isatty():
-                    bar = self._add_bar(label, total, done) if bar is None else bar
-                    self._bars.update(bar, completed=done)
-                elif now - self._last_line > _SECONDS_BETWEEN_LINES and done < total:
-                    self._last_line = now
-                    tell(f"{label}: {done / total:.0%}")
-
+        stage = _Stage(printable(label), total, time.monotonic())
+        self._open.append(stage)
         try:
-            yield advance
+            yield partial(self._advance, stage)
         finally:
-            if bar is not None:
-                self._bars.remove_task(bar)
+            self._open.remove(stage)
+            if stage.bar is not None:
+                self._bars.remove_task(stage.bar)
                 if not self._bars.tasks:
                     self._bars.stop()
 
-    def _add_bar(self, label: str, total: int, done: int) -> Any:
-        from rich import progress
-        from rich.console import Console
+    def _advance(self, stage: _Stage, steps: int) -> None:
+        with self._lock:
+            stage.done += steps
+            now = time.monotonic()
+            lasting = [
+                one for one in self._open if now - one.started > _SECONDS_BEFORE_SHOWING and one.done < one.total
+            ]
+            if sys.stderr.isatty():
+                for one in lasting:
+                    self._draw(one)
+            elif lasting and now - self._last_line > _SECONDS_BETWEEN_LINES:
+                self._last_line = now
+                tell(f"{lasting[0].label}: {lasting[0].done / lasting[0].total:.0%}")
 
+    def _draw(self, stage: _Stage) -> None:
         if self._bars is None:
-            title = progress.TextColumn("{task.description}", markup=False)
-            columns = [title, progress.BarColumn(), progress.TaskProgressColumn(), progress.TimeRemainingColumn()]
-            self._bars = progress.Progress(
-                *columns, console=Console(stderr=True), transient=True, redirect_stdout=False
-            )
-        self._bars.start()
-        return self._bars.add_task(printable(label), total=total, completed=done)
+            self._bars = _bars()
+        if stage.bar is None:
+            stage.bar = self._bars.add_task(stage.label, total=stage.total, completed=stage.done)
+            self._bars.start()
+        self._bars.update(stage.bar, completed=stage.done)
+
+
+def _bars() -> Any:
+    from rich import progress
+    from rich.console import Console
+
+    title = progress.TextColumn("{task.description}", markup=False)
+    columns = [title, progress.BarColumn(), progress.TaskProgressColumn(), progress.TimeRemainingColumn()]
+    return progress.Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)

@@ -11,6 +11,7 @@ import numpy as np
 from nearkin.errors import InputError
 
 _SAMPLE_SIZE = 4000
+_FEW_CELLS = 200
 _FIRST_PROCESS = os.getpid()
 
 
@@ -80,7 +81,7 @@ class Cells:
         """How often each value occurs among a few thousand cells, spread over those that aren't null."""
         if self._suits_polars:
             series = self.data.to_native().drop_nulls()
-            return Counter(series.gather(_spread(len(series))).to_list())
+            return Counter((series if len(series) <= _SAMPLE_SIZE else series.gather(_spread(len(series)))).to_list())
         codes, values = self.distinct
         present = codes[codes >= 0]
         chosen, counts = np.unique(present[_spread(len(present))], return_counts=True)
@@ -94,7 +95,8 @@ class Cells:
         if decimal == ",":
             series = series.str.replace_many([".", ","], ["_", "."])
         values = series.cast(float, strict=False).to_numpy(writable=True)
-        return values, np.flatnonzero(~np.isfinite(values) & series.is_not_null().to_numpy())
+        unread = ~np.isfinite(values)
+        return values, np.flatnonzero(unread & series.is_not_null().to_numpy() if series.has_nulls() else unread)
 
     @cached_property
     def _suits_polars(self) -> bool:
@@ -102,7 +104,7 @@ class Cells:
         if isinstance(self.data, np.ndarray) or not self.data.implementation.is_polars():
             return False
         simple = type(self.data.dtype).__name__ == "String" or self.data.dtype.is_integer()
-        return simple and len(self) > _SAMPLE_SIZE and os.getpid() == _FIRST_PROCESS
+        return simple and len(self) > _FEW_CELLS and os.getpid() == _FIRST_PROCESS
 
 
 @lru_cache(4)

@@ -60,8 +60,9 @@ class _Evidence:
 
     def __init__(self, cells: Cells, missing: Sequence[str]) -> None:
         gaps = GAPS | {fold(code) for code in missing}
-        self.gap_words = {cell for cell in cells.sample if isinstance(cell, str) and cell.strip().casefold() in gaps}
-        present = [(cell, count) for cell, count in cells.sample.items() if cell not in self.gap_words]
+        sample = {example: 1} if (example := numbers.plain_example(cells.sample)) and not missing else cells.sample
+        self.gap_words = {cell for cell in sample if isinstance(cell, str) and cell.strip().casefold() in gaps}
+        present = [(cell, count) for cell, count in sample.items() if cell not in self.gap_words]
         # A frequent value is always surveyed, and each of the rare ones stands for several.
         stride = 1 + len(present) // _SURVEYED_VALUES
         frequent = {cell: count for cell, count in present if count > stride}
@@ -205,6 +206,8 @@ def _read_numbers(cells: Cells, record: Record) -> tuple[np.ndarray, Counter[Any
         return TRUTH.get(fold(as_text(cell))) if len(as_text(cell)) > 3 else None
 
     values, unread = cells.plain_numbers(decimal)
+    if not isinstance(unread, slice) and not len(unread):
+        return values, Counter()
     values[unread], junk = _read_each(cells if isinstance(unread, slice) else cells.take(unread), record, read)
     return values, junk
 

@@ -3,6 +3,7 @@
 import math
 import re
 from collections import Counter
+from collections.abc import Iterable
 from numbers import Number
 from typing import Any, NamedTuple
 
@@ -25,6 +26,7 @@ _SAME_SIGNS = str.maketrans(
 _GROUPED = re.compile(r"[1-9][0-9]{0,2}(?:([.,' ])(?:[0-9]{2,3}\1)*[0-9]{3})")
 _EITHER = re.compile(r"[1-9][0-9]{0,2}[.,][0-9]{3}")
 _SIMPLE = re.compile(r"-?[0-9]+\.(?:[0-9]{1,2}|[0-9]{4,})")
+_PLAIN_LINES = re.compile(r"(?:-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]+)?(?:[eE][-+]?[0-9]{1,2})?\n)++")
 _SCALES = {"k": 1e3, "K": 1e3, "M": 1e6, None: 1.0}
 
 
@@ -92,6 +94,18 @@ def _read_digits(text: str, decimal: str) -> tuple[float, str | None]:
 
 def _finite(reading: Reading) -> Reading | None:
     return reading if math.isfinite(reading.value) else None
+
+
+def plain_example(cells: Iterable[Any]) -> str | None:
+    """If all the cells are plain numbers that read only one way, one that can stand for them in a survey."""
+    try:
+        lines = "\n".join(cells) + "\n"
+    except TypeError:
+        return None
+    if not _PLAIN_LINES.fullmatch(lines):
+        return None
+    proof = re.search(r"(?m)^-?(?:0\.[0-9]+|[0-9]+\.(?:[0-9]{1,2}|[0-9]{4,}))$", lines)
+    return proof[0] if proof else None if "." in lines else "0"
 
 
 class Survey:

@@ -139,6 +139,10 @@ def test_evaluation_by_hand():
     assert report["score"] == pytest.approx({"ndcg": second / (1 + second), "recall": 0.5})
 
 
+def test_evaluation_with_nothing_left_to_recommend():
+    assert Recommender().fit({"user": [1], "item": [1]}).evaluate({"user": [1], "item": [2]})["score"]["recall"] == 0
+
+
 def test_the_latest_interactions_are_held_out():
     users, steps = np.indices((50, 5)).reshape(2, -1)
     lines = {"user": users, "item": 5 * users + steps, "rating": np.where(steps == 0, 5, 1), "time": -steps}

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from nearkin.recommend.clicks import Ranking
-from nearkin.recommend.interactions import Interactions, as_clicks, entries, rows_of
+from nearkin.recommend.interactions import Interactions, entries, rows_of
 from nearkin.recommend.ratings import Model, RatingModel, voting_in
 
 TOP = 10
@@ -73,7 +73,8 @@ def _most_popular(model: Model, users: np.ndarray) -> Ranking:
 
 def _scores(ranking: Ranking, wanted: csr_array) -> dict[str, float]:
     sizes, discounts = np.diff(wanted.indptr), 1 / np.log2(np.arange(TOP) + 2)
-    hits = as_clicks(wanted)[ranking.queries, ranking.items] > 0
+    width = np.int64(wanted.shape[1])
+    hits = np.isin(ranking.queries * width + ranking.items, rows_of(wanted) * width + wanted.indices)
     best = np.cumsum(discounts)[np.minimum(sizes, TOP) - 1]
     return {
         "ndcg": float((discounts[ranking.ranks] / best[ranking.queries])[hits].sum() / len(sizes)),

@@ -26,7 +26,11 @@ def _has_plain_index(data: Any) -> bool:
 
 def looks_like_grid(source: Source, layout: Layout) -> bool:
     """No column names the item or the rating, and past the first they hold only small numbers, some blank or 0."""
-    if layout.item != AUTO or layout.rating not in (AUTO, None) or len(source.names) < 3:
+    if (
+        layout.item != AUTO
+        or layout.rating not in (AUTO, None)
+        or len(source.names) < 2 + _has_plain_index(source.native)
+    ):
         return False
     if source.named and (column_for(source, "item", AUTO) or column_for(source, "rating", AUTO)):
         return False

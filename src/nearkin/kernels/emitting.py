@@ -166,26 +166,31 @@ class Memory:
         self.pointer.wrap(self._address(at, I8)).call("llvm.prefetch.p0", *options, returns=ir.VoidType())
 
 
-def loop(
-    start: Value | int, stop: Value, step: Value | int, state: Sequence[Value], body: Callable[..., Sequence[Value]]
-) -> list[Value]:
-    """For `at` in range(start, stop, step): state = body(at, *state). Returns the last state."""
-    builder = stop.builder
-    entering = [stop.like(start), *state]
+def repeat(state: Sequence[Value], going: Callable[..., Value], body: Callable[..., Sequence[Value]]) -> list[Value]:
+    """While going(*state): state = body(*state). Returns the last state."""
+    builder = state[0].builder
     before = builder.block
     head, inside, after = (builder.append_basic_block() for _ in range(3))
     builder.branch(head)
     builder.position_at_end(head)
-    current = [stop.wrap(builder.phi(value.raw.type)) for value in entering]
-    builder.cbranch((current[0] < stop).raw, inside, after)
+    current = [value.wrap(builder.phi(value.raw.type)) for value in state]
+    builder.cbranch(going(*current).raw, inside, after)
     builder.position_at_end(inside)
-    following = [current[0] + step, *body(*current)]
-    for phi, first, later in zip(current, entering, following, strict=True):
+    for phi, first, later in zip(current, state, body(*current), strict=True):
         phi.raw.add_incoming(first.raw, before)
         phi.raw.add_incoming(later.raw, builder.block)
     builder.branch(head)
     builder.position_at_end(after)
-    return current[1:]
+    return current
+
+
+def loop(
+    start: Value | int, stop: Value, step: Value | int, state: Sequence[Value], body: Callable[..., Sequence[Value]]
+) -> list[Value]:
+    """For `at` in range(start, stop, step): state = body(at, *state). Returns the last state."""
+    return repeat(
+        [stop.like(start), *state], lambda at, *_: at < stop, lambda at, *rest: [at + step, *body(at, *rest)]
+    )[1:]
 
 
 def emitted(returns: Any) -> Callable[[Callable[..., Any]], Any]:

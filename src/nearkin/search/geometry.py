@@ -53,6 +53,8 @@ class Geometry:
         self._prepare, self._sphere, self._span = prepare, sphere, span
         self._centre, self._stretch, self._scale = np.zeros(self.columns), np.ones(self.columns), 1.0
         self._farthest = np.inf
+        # Labels are compared, not subtracted. Scaling up from one shared column to all multiplies any error.
+        self.error_per_length = 0.0 if stretch is None else self.columns**0.5 if norm == "present" else 1.0
         if stretch is not None:
             self._fit(data, stretch)
             self._farthest = FARTHEST

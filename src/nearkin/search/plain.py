@@ -11,11 +11,23 @@ _CELLS_PER_TASK = 1 << 21
 
 
 class Plain:
-    def __init__(self, data: np.ndarray, metric: Metric, threads: int | None) -> None:
-        self._data, self._metric, self._threads = data, metric, threads
+    def __init__(
+        self, data: np.ndarray, metric: Metric, threads: int | None, members: np.ndarray | None = None
+    ) -> None:
+        self._data, self._metric, self._threads, self._members = data, metric, threads, members
 
     def nearest(self, queries: np.ndarray, k: int, radii: np.ndarray, allowed: np.ndarray | None) -> Answers:
         data, metric = self._data, self._metric
+        if self._members is not None:
+            members = self._members
+            if 0 < len(members) * 16 < len(data):
+                among = Plain(data[members], metric, self._threads)
+                return among.nearest(queries, k, radii, None if allowed is None else allowed[members]).renumbered(
+                    members.astype(np.int64)
+                )
+            mask = np.zeros(len(data), bool)
+            mask[members] = True if allowed is None else allowed[members]
+            allowed = mask
         measure_all = exhaustive(metric.formula)
         row_cost = data.shape[1] + 16
         blocks = slices(len(data), max(64 * k, _CELLS_PER_TASK // row_cost))

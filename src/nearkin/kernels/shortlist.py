@@ -1,0 +1,105 @@
+"""Each query's list of candidates, which the tree and the scan both fill.
+
+A list makes one promise: it holds every row within `reach` of its query. A row joins when the lower bound on its key is
+at most `limit`, the key of that reach plus the rounding margins. As rows arrive, the reach shrinks to a guess at the
+k-th distance. The guess needs no proof, because the caller checks the promise against the exact k-th distance, and
+searches again if it fell short. A list that overflows gives up, with a negative reach.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba import types
+
+from nearkin.kernels.compiling import helper
+from nearkin.kernels.emitting import I32, Memory, Value, emitted, loop, repeat
+
+SPARE_PLACES = 64  # a block may arrive whole before a full list is tightened
+TINY_KEY = 2.0**-100  # covers every term that underflows in float32
+_STEPS = 16
+
+STATE = np.dtype(
+    [
+        ("start", np.int64),
+        ("size", np.int64),
+        ("trigger", np.int64),  # the size at which to tighten next
+        ("reach", np.float64),
+        ("margin", np.float64),  # absolute, in the distance
+        ("limit", np.float64),
+    ]
+)
+
+
+class Shortlists(NamedTuple):
+    states: np.ndarray
+    lower: np.ndarray  # float32 bounds on the keys, in one flat array for all the lists
+    guesses: np.ndarray  # float32 keys that are unlikely to be too small, as their bits, which sort the same way
+    rows: np.ndarray
+    capacity: int
+    rank: int  # which guess sets the reach; usually k
+    power: float
+    error: float  # relative, in the distance
+
+
+@emitted(types.int32)
+def _bound_on_rank(guesses: Memory, start: Value, size: Value, rank: Value) -> Value:
+    """A value with at least `rank` guesses at or below it, and seldom many more.
+
+    Each round counts against sixteen thresholds at once, so no branch depends on the data.
+    """
+    zero, stop = size.constant(0, I32), start + size
+
+    def extend(at: Value, low: Value, high: Value) -> list[Value]:
+        return [low.min(guesses.load(at)), high.max(guesses.load(at))]
+
+    low, high = loop(start, stop, 1, [zero.like(2**31 - 1), zero], extend)
+    steps = zero.constant(list(range(1, _STEPS + 1)), I32, _STEPS)
+
+    def narrow(low: Value, high: Value) -> list[Value]:
+        # One guess of zero, as when a stored row is the query, must not spread the thresholds over 127 octaves.
+        floor = low.max(high - (1 << 27))
+        width = ((high - floor) >> 4) + 1
+        thresholds = (steps * width + (floor - 1)).min(high)
+
+        def count(at: Value, counts: Value) -> list[Value]:
+            return [counts + (thresholds >= guesses.load(at)).to(I32)]
+
+        [counts] = loop(start, stop, 1, [steps.like(0)], count)
+        enough = counts >= rank
+        short = (counts < rank).bits().apply("ctpop").to(I32)
+        high = (floor - 1 + (short + 1) * width).min(high)
+        low = (short > 0).choose(floor + short * width, low)
+        close = (enough & (counts <= rank + (rank >> 4))).bits().differs(0)
+        return [close.choose(high, low), high]
+
+    return repeat([low, high], Value.__lt__, narrow)[1]
+
+
+@helper
+def set_limit(state: Any, power: float, error: float) -> None:
+    farthest = state.reach * (1 + error) + state.margin
+    key = farthest * farthest if power == 2 else farthest if power == 1 else farthest**power
+    state.limit = key * (1 + 2.0**-22) + TINY_KEY if state.reach >= 0 else math.nan
+
+
+@helper
+def tighten(lists: Shortlists, query: int, rank: int) -> None:
+    """Shrink a query's reach to the guess of this rank, and drop the candidates that lie beyond it."""
+    state, power = lists.states[query], lists.power
+    start, size = state.start, state.size
+    if size >= rank and state.reach >= 0:
+        key = np.int32(_bound_on_rank(lists.guesses, start, size, rank)).view(np.float32) + TINY_KEY
+        distance = math.sqrt(key) if power == 2 else key if power == 1 else key ** (1 / power)
+        state.reach = min(state.reach, distance * (1 + lists.error) + state.margin)
+        set_limit(state, power, lists.error)
+        lower, guesses, rows = lists.lower, lists.guesses, lists.rows
+        kept, limit = np.uint64(start), np.float32(state.limit)
+        for at in range(np.uint64(start), np.uint64(start + size)):
+            bound = lower[at]
+            lower[kept], guesses[kept], rows[kept] = bound, guesses[at], rows[at]
+            kept += np.uint64(bound <= limit)
+        size = np.int64(kept) - start
+    state.size, state.trigger = size, min(size + max(size // 2, rank, 12), lists.capacity)
+    if 8 * size > 7 * lists.capacity:
+        state.reach, state.limit, state.size = -1.0, math.nan, min(size, 2 * rank)

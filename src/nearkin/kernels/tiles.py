@@ -1,0 +1,130 @@
+"""The tile: a few queries against one block of rows, in registers, ending in a compare. No matrix is ever written.
+
+Rows and queries are strings of words. A block holds its rows' first words side by side, then their second words, and
+so on, so one load fetches a word of many rows and one broadcast pairs it with a query's word.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, ClassVar
+
+from llvmlite import ir
+
+from nearkin.kernels.emitting import F32, I32, I64, Memory, Value, loop
+from nearkin.kernels.instructions import InstructionSet
+
+# A row's terms, and a query's. A row is a candidate if its score is at most GATE. Its key is then at least
+# score + BASE, and is guessed to be at most that plus SLACK x SPREAD + FLAT.
+SCALE, SLACK, NORM = range(3)
+GATE, BASE, SPREAD, FLAT, FACTOR, PENALTY = range(6)
+ROW_TERMS, QUERY_TERMS = 3, 8
+
+Terms = Callable[[int], Value]
+
+
+class Tile:
+    """The arithmetic of one kind of tile.
+
+    Narrow totals take one word at a time, through `step`. After at most `span` words, before they can overflow, they
+    are folded into wide totals by `widen`. `score` turns those into lower bounds on the keys.
+    """
+
+    span: int | None = None
+    word: ir.Type = I32
+    narrow: ir.Type = I32
+    wide: ir.Type = I32
+    totals_per_pair: ClassVar[int] = 1
+    biased: ClassVar[bool] = False  # each span of a query has its own starting value
+
+    def __init__(self, instructions: InstructionSet) -> None:
+        self.instructions, self.name = instructions, f"{instructions.name}_{type(self).__name__}"
+        self.queries = instructions.queries // self.totals_per_pair
+        self.word_bytes = 8 if self.word == I64 else 4
+        self.lanes = instructions.lanes * 4 // self.word_bytes
+        self.block_rows = self.lanes * instructions.vectors
+
+    def step(self, totals: list[Value], rows: Value, query: Value, setting: Value) -> list[Value]:
+        """`setting` is this word's entry in the scan's settings: a column's weight, or the power."""
+        raise NotImplementedError
+
+    def widen(self, wide: Value, narrow: Value) -> Value:
+        return wide + narrow
+
+    def score(self, totals: list[Value], row: Terms, query: Terms) -> Value:
+        return totals[0].to(F32)
+
+    def emit(
+        self,
+        codes: Memory,
+        row_terms: Memory,
+        block: Value,
+        query_codes: Memory,
+        biases: Memory,
+        query_terms: Memory,
+        slot: Value,
+        settings: Memory,
+        scores: Memory,
+        masks: Memory,
+    ) -> Value:
+        """Returns a bit for each query from `slot` on that has a candidate. Its mask and scores then say which."""
+        vectors, per_pair = range(self.instructions.vectors), self.totals_per_pair
+        pairs = [(query, vector) for query in range(self.queries) for vector in vectors]
+        words = codes.size / (self.block_rows * self.word_bytes)
+        zero = slot.constant(0, I32, self.instructions.lanes)
+
+        def add_word(word: Value, *totals: Value) -> list[Value]:
+            first = block * codes.size + word * (self.block_rows * self.word_bytes)
+            rows = [
+                codes.load(first + vector * self.lanes * self.word_bytes, self.lanes, self.word) for vector in vectors
+            ]
+            following = []
+            for at, (query, vector) in enumerate(pairs):
+                own = query_codes.load((slot + query) * query_codes.size + word * self.word_bytes, None, self.word)
+                mine = list(totals[at * per_pair : (at + 1) * per_pair])
+                following += self.step(mine, rows[vector], own.spread(self.lanes), settings.load(word))
+            return following
+
+        def add_span(span: Value, start: Value, stop: Value) -> list[Value]:
+            starts = [
+                zero.like(biases.load((slot + query) * biases.size + span)) if self.biased else zero
+                for query, _ in pairs
+            ]
+            return loop(start, stop, 1, [each.view(self.narrow) for each in starts for _ in range(per_pair)], add_word)
+
+        def widen_span(start: Value, *wide: Value) -> list[Value]:
+            narrow = add_span(start / self.span, start, (start + self.span).min(words))
+            return [self.widen(*both) for both in zip(wide, narrow, strict=True)]
+
+        if self.span:
+            totals = loop(0, words, self.span, [zero.view(self.wide)] * len(pairs), widen_span)
+        else:
+            totals = add_span(slot.like(0), slot.like(0), words)
+
+        def row_term(vector: int, term: int) -> Value:
+            return row_terms.load((block * ROW_TERMS + term) * self.block_rows + vector * self.lanes, self.lanes)
+
+        def query_term(query: int, term: int) -> Value:
+            return query_terms.load((slot + query) * QUERY_TERMS + term).spread(self.lanes)
+
+        passing = None
+        for at, (query, vector) in enumerate(pairs):
+            mine = totals[at * per_pair : (at + 1) * per_pair]
+            score = self.score(mine, partial(row_term, vector), partial(query_term, query))
+            scores.store(at * self.lanes, score)
+            passed = score <= query_term(query, GATE)
+            passing = passed if passing is None else passing | passed
+        assert passing is not None
+        return self._emit_masks(passing.bits().differs(0), scores, masks, query_term)
+
+    def _emit_masks(self, any_passed: Value, scores: Memory, masks: Memory, query_term: Any) -> Value:
+        def write_masks(_: Value, hit_queries: Value) -> list[Value]:
+            for query in range(self.queries):
+                mask = hit_queries.like(0)
+                for vector in range(self.instructions.vectors):
+                    score = scores.load(query * self.block_rows + vector * self.lanes, self.lanes)
+                    mask |= (score <= query_term(query, GATE)).bits() << vector * self.lanes
+                masks.store(query, mask)
+                hit_queries |= mask.differs(0).to(I64) << query
+            return [hit_queries]
+
+        return loop(0, any_passed.to(I64), 1, [any_passed.constant(0, I64)], write_masks)[0]  # runs once, or never

@@ -1,0 +1,130 @@
+"""The scan over groups of near rows.
+
+Each group is coded against its own centre, so tight clusters are screened as finely as loose ones. A query visits its
+nearest group first, and skips every group that provably holds nothing within reach. An approximate search is the same
+scan, stopped after a fixed number of groups.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from nearkin.kernels.codings import Coding
+from nearkin.kernels.grouping import order_by_label, visit_filter
+from nearkin.search.engine import Answers, Engine
+from nearkin.search.geometry import sample_rows
+from nearkin.search.scan import Scan
+from nearkin.search.screening import Batch, Screening, Stock
+from nearkin.threads import run, slices
+
+NORMS = {"squares": ("euclidean", 2), "gaps": ("manhattan", 1), "widest": ("chebyshev", np.inf)}
+_NEAR_GROUPS = 8
+_CELLS_PER_TASK = 1 << 19
+_SAMPLE_PER_GROUP = 24
+
+
+class Clusters(Scan):
+    visits: int | None = None  # how many groups an approximate search visits
+
+    def __init__(
+        self,
+        stock: Stock,
+        coding: Coding,
+        fallback: Callable[[int], Engine],
+        count: int,
+        rounds: int,
+        euclidean_engine: Callable[[np.ndarray], Engine],
+    ) -> None:
+        """`count` groups, whose centres come from `rounds` of k-means on a sample."""
+        self.count, self._rounds, self._euclidean_engine = count, rounds, euclidean_engine
+        self._formula, self._order = NORMS[stock.geometry.norm]
+        self._radii = np.full(count, -np.inf)
+        super().__init__(stock, coding, fallback)
+        self.most_queries = int(np.clip((1 << 19) // self.width, 120, 2048))
+
+    def _group(self) -> tuple[list[np.ndarray | range], np.ndarray]:
+        stock = self.stock
+        sample, _ = stock.geometry.embed(
+            stock.data, stock.rows(sample_rows(len(stock), _SAMPLE_PER_GROUP * self.count))
+        )
+        centres = sample[sample_rows(len(sample), self.count)]
+        for _ in range(self._rounds):
+            self._to_centres = self._euclidean_engine(centres)
+            order, edges = _by_label(self._nearest_groups(sample, 1).rows[:, 0], self.count)
+            used = np.flatnonzero(np.diff(edges))
+            centres = centres.copy()
+            centres[used] = np.add.reduceat(sample[order], edges[used]) / np.diff(edges)[used, None]
+        self._to_centres = self._euclidean_engine(centres)
+        self._centres = np.pad(centres, [(0, 0), (0, self.width - centres.shape[1])])
+        self._homes = self.ranked_groups(stock.data, stock.rows(np.arange(len(stock))), 1)[:, 0]
+        order, edges = _by_label(self._homes, self.count)
+        return list(np.split(order, edges[1:-1])), self._centres
+
+    def _note_group(self, group: int, vectors: np.ndarray) -> None:
+        self._radii[group] = np.linalg.norm(vectors - self._centres[group], self._order, axis=1).max() * (1 + 1e-9)
+
+    def _nearest_groups(self, vectors: np.ndarray, count: int) -> Answers:
+        return self._to_centres.nearest(
+            vectors[:, : self.stock.geometry.columns], count, np.full(len(vectors), np.inf), None
+        )
+
+    def ranked_groups(self, data: np.ndarray, rows: np.ndarray, count: int) -> np.ndarray:
+        """For these rows of any data, the `count` groups with the nearest centres."""
+
+        def rank_block(block: slice) -> np.ndarray:
+            vectors, _ = self.stock.geometry.embed(
+                data[rows[block]].astype(float, order="C"), np.arange(len(rows[block]))
+            )
+            return self._nearest_groups(vectors, count).rows.astype(np.uint16)
+
+        blocks = slices(len(rows), max(256, min(1 << 13, _CELLS_PER_TASK // self.width)))
+        return np.concatenate(run(rank_block, blocks, self.stock.threads, "Grouping"))
+
+    def homes_of(self, rows: np.ndarray) -> np.ndarray:
+        return self._homes[rows if self.stock.members is None else np.searchsorted(self.stock.members, rows)]
+
+    def nearest(self, queries: np.ndarray, k: int, radii: np.ndarray, allowed: np.ndarray | None) -> Answers:
+        return Screening.nearest(self, queries, k, radii, allowed)
+
+    def visiting_order(self, queries: np.ndarray) -> np.ndarray:
+        """Queries with one home go together, and so fill the tiles of the same few groups."""
+        if len(queries) <= 2 * self.most_queries:
+            return super().visiting_order(queries)
+        return _by_label(self.ranked_groups(queries, np.arange(len(queries)), 1)[:, 0], self.count)[0]
+
+    def fill(self, batch: Batch) -> None:
+        everyone, states = np.arange(len(batch.vectors)), batch.lists.states
+        distances, near = self._nearest_groups(batch.vectors, min(self.count, self.visits or _NEAR_GROUPS))
+        self._visit_each(batch, everyone, near[:, :1], True)
+        if self.visits:
+            self._visit_each(batch, everyone, near[:, 1:_NEAR_GROUPS], False)
+            self._visit_each(batch, everyone, near[:, _NEAR_GROUPS:], True)
+            return
+        self._visit_each(batch, everyone, self._needed(batch, everyone, near[:, 1:].copy(), near[:, 0]), True)
+        # A row of any farther group is at least half the difference between the two centres' distances away.
+        least = (distances[:, -1] * (1 - 1e-9) - distances[:, 0]) / 2 / (self.width**0.5 if self._order > 2 else 1)
+        unsettled = np.flatnonzero(least <= states["reach"] + states["margin"])
+        rest = np.tile(np.arange(self.count), (len(unsettled), 1))
+        np.put_along_axis(rest, near[unsettled], self.count, axis=1)
+        self._visit_each(batch, unsettled, self._needed(batch, unsettled, rest, near[unsettled, 0]), True)
+
+    def _needed(self, batch: Batch, queries: np.ndarray, visits: np.ndarray, homes: np.ndarray) -> np.ndarray:
+        states = batch.lists.states[queries]
+        reaches = np.where(states["reach"] < 0, -np.inf, states["reach"] + states["margin"])
+        shape = self._centres, self._radii, np.ones((1, self.width))
+        visit_filter(self._formula)(visits, batch.vectors[queries], reaches, homes.copy(), *shape)
+        return visits
+
+    def _visit_each(self, batch: Batch, queries: np.ndarray, visits: np.ndarray, closing: bool) -> None:
+        """Send each query to the groups on its line of `visits`, in which `self.count` stands for none."""
+        order, edges = _by_label(visits.ravel(), self.count + 1)
+        visitors = queries[order[: edges[-2]] // max(1, visits.shape[1])]
+        spans = np.column_stack([edges[:-2], edges[1:-1]])
+        self._visit(batch, self._groups, visitors, spans, np.full(self.count, batch.lists.rank), closing)
+
+
+def _by_label(labels: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The positions in order of their labels, and where each label's run starts and ends."""
+    edges, order = np.zeros(count + 2, np.int64), np.empty(len(labels), np.int64)
+    order_by_label(np.ascontiguousarray(labels, np.int64), edges, order)
+    return order, edges[:-1]

@@ -1,0 +1,137 @@
+"""The screened scan: the engine for many columns.
+
+Rows are coded in groups, each against an origin of its own. Here the groups are dealt like cards, so that each is a
+fair sample and no order of storage can make the scan slow. `clusters.py` groups near rows instead.
+"""
+
+import copy
+from collections.abc import Callable
+
+import numpy as np
+
+from nearkin.kernels.codings import PADDING, Coding
+from nearkin.kernels.norms import ROUNDING_PER_LENGTH, key_error
+from nearkin.kernels.scan import CodedRows, Slots, row_coder, scanner
+from nearkin.kernels.tiles import QUERY_TERMS, ROW_TERMS
+from nearkin.search.engine import Answers, Engine, merged
+from nearkin.search.screening import Batch, Screening, Stock, aligned
+from nearkin.threads import checkpoint, run, slices, thread_count
+
+_WORDS_PER_CALL = 1 << 29  # about a tenth of a second
+_WORDS_WORTH_A_THREAD = 1 << 19
+
+
+class Scan(Screening):
+    def __init__(self, stock: Stock, coding: Coding, fallback: Callable[[int], Engine]) -> None:
+        super().__init__(stock, fallback)
+        geometry, self._coding = stock.geometry, coding
+        self.width = -(-geometry.columns // PADDING) * PADDING
+        self._words = -(-geometry.columns // coding.columns_per_word)
+        self.error = key_error(geometry.norm, geometry.columns) if not coding.is_compact else 2.0**-20
+        self.rounding = (2.0**-44 if coding.is_compact else ROUNDING_PER_LENGTH) * geometry.error_per_length
+        self.most_queries = int(np.clip((1 << 18) // self.width, 60, 1020))
+        self.least_queries = max(coding.queries, _WORDS_WORTH_A_THREAD // ((len(stock) + 2000) * (self._words + 3)))
+        self._scan = scanner(coding)
+        self._coded = self._code(*self._group())
+        self._groups = np.arange(len(self._coded.steps))
+
+    def _group(self) -> tuple[list[np.ndarray | range], np.ndarray]:
+        """Each group's positions in the stock, and its centre."""
+        count = -(-len(self.stock) // int(np.clip((1 << 20) // self.width, 1024, 4096)))
+        return [range(first, len(self.stock), count) for first in range(count)], np.zeros((count, self.width))
+
+    def _note_group(self, group: int, vectors: np.ndarray) -> None:
+        """Called with each group's embedded rows, while they are at hand."""
+
+    def _code(self, groups: list[np.ndarray | range], centres: np.ndarray) -> CodedRows:
+        stock, coding, geometry = self.stock, self._coding, self.stock.geometry
+        starts = np.cumsum([0, *(-(-len(group) // coding.block_rows) for group in groups)])
+        settings = np.full(self._words, geometry.power) if geometry.column_weights is None else geometry.column_weights
+        coded = CodedRows(
+            starts,
+            aligned((starts[-1], self._words * coding.word_bytes * coding.block_rows), np.uint8),
+            aligned((starts[-1], ROW_TERMS, coding.block_rows), np.float32),
+            np.full((starts[-1], coding.block_rows), -1, np.int32),
+            centres if coding.keeps_centre else centres.copy(),
+            np.zeros(len(groups), np.float32),
+            settings.astype(np.float32),
+        )
+
+        def code_group(group: int) -> np.ndarray:
+            positions = groups[group]
+            if isinstance(positions, range):
+                positions = np.arange(positions.start, positions.stop, positions.step)
+            rows = stock.rows(positions)
+            if not len(rows):
+                return rows
+            vectors, lengths = geometry.embed(stock.data, rows, self.width)
+            coded.origins[group], coded.steps[group] = coding.frame(vectors, centres[group])
+            coded.rows[starts[group] :].reshape(-1)[: len(rows)] = np.where(lengths < np.inf, rows, -1)
+            row_coder(coding)(coded, group, vectors, self._slots(1))
+            self._note_group(group, vectors)
+            return rows[lengths == np.inf]
+
+        self.strays = np.concatenate(run(code_group, range(len(groups)), stock.threads, "Indexing"), dtype=np.int32)
+        return coded
+
+    def _slots(self, queries: int) -> Slots:
+        coding, count = self._coding, queries + self._coding.queries
+        return Slots(
+            np.zeros((count, self.width // coding.columns_per_word * coding.word_bytes), np.uint8),
+            np.zeros((count, self.width // PADDING), np.int32),
+            np.zeros((count, QUERY_TERMS), np.float32),
+            np.empty((coding.queries, coding.block_rows), np.float32),
+            np.empty(coding.queries, np.int64),
+        )
+
+    def nearest(self, queries: np.ndarray, k: int, radii: np.ndarray, allowed: np.ndarray | None) -> Answers:
+        """With too few queries to share out, the threads share out the rows."""
+        shares = min(
+            thread_count(self.stock.threads), len(self._groups), len(self.stock) * self._words // _WORDS_WORTH_A_THREAD
+        )
+        if shares < 2 or len(queries) > shares * self._coding.queries or len(self.strays):
+            return super().nearest(queries, k, radii, allowed)
+        failed = []
+
+        def search_share(share: int) -> Answers:
+            part = copy.copy(self)
+            part._groups, part._fallback = self._groups[share::shares], lambda _: failed.append(share) or _Nothing()
+            return Screening.nearest(part, queries, k, radii, allowed)
+
+        parts = run(search_share, range(shares), shares)
+        return super().nearest(queries, k, radii, allowed) if failed else merged(parts)
+
+    def fill(self, batch: Batch) -> None:
+        count, rank, groups = len(batch.vectors), batch.lists.rank, self._groups
+        ranks = np.full(len(groups), rank)
+        if batch.bold:  # a share of the rows holds about that share of the k nearest, and seldom many more
+            expected = rank * np.arange(1, len(groups) + 1) / len(groups)
+            ranks = np.minimum(ranks, expected + 3.5 * np.sqrt(expected) + 3).astype(np.int64)
+        self._visit(batch, groups, np.arange(count), np.tile([0, count], (len(groups), 1)), ranks, True)
+
+    def _visit(
+        self,
+        batch: Batch,
+        groups: np.ndarray,
+        visitors: np.ndarray,
+        spans: np.ndarray,
+        ranks: np.ndarray,
+        closing: bool,
+    ) -> None:
+        busiest = int((spans[:, 1] - spans[:, 0]).max())
+        # Rounding errors point every way, so their effect is about the worst case over the root of the columns.
+        trust = min(1.0, 8 / self.stock.geometry.columns**0.5) if batch.bold else 1.0
+        slots, group_words = (
+            self._slots(busiest),
+            len(self.stock) // len(self._coded.steps) * self._words * self._coding.cost,
+        )
+        for part in slices(len(groups), int(_WORDS_PER_CALL // (1 + busiest * group_words)) + 1):
+            checkpoint()
+            last = closing and part.stop == len(groups)
+            plan = groups[part].copy(), visitors, spans[part], ranks[part]
+            self._scan(self._coded, *plan, batch.vectors, batch.allowed, trust, slots, batch.lists, last)
+
+
+class _Nothing:
+    def nearest(self, queries: np.ndarray, k: int, radii: np.ndarray, allowed: np.ndarray | None) -> Answers:
+        return Answers.blank(len(queries), k)

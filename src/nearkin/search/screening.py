@@ -1,0 +1,159 @@
+"""What the screening engines share: propose candidates, measure them exactly, check the promise, and try again."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from nearkin.kernels.measuring import shortlisted
+from nearkin.kernels.shortlist import SPARE_PLACES, STATE, Shortlists
+from nearkin.search.engine import Answers, Engine, as_mask
+from nearkin.search.geometry import Geometry
+from nearkin.search.metrics import Metric
+from nearkin.threads import run, slices, thread_count
+
+_PLACES_PER_THREAD = 1 << 21  # of 12 bytes
+_PILOT_QUERIES = 128
+_NO_STRAYS = np.zeros(0, np.int32)
+
+
+@dataclass(frozen=True)
+class Stock:
+    """The rows that an engine searches: `members` of the data, ascending, or all of it."""
+
+    data: np.ndarray
+    metric: Metric
+    geometry: Geometry
+    threads: int | None
+    members: np.ndarray | None = None
+
+    def __len__(self) -> int:
+        return len(self.data if self.members is None else self.members)
+
+    def rows(self, positions: np.ndarray) -> np.ndarray:
+        return positions if self.members is None else self.members[positions].astype(np.int64)
+
+
+class Effort(NamedTuple):
+    capacity: int
+    retries: int = 0  # the first try guesses boldly, the second with care, and later ones not at all
+
+
+class Batch(NamedTuple):
+    """Embedded queries, and their empty shortlists."""
+
+    vectors: np.ndarray
+    lists: Shortlists
+    allowed: np.ndarray
+    bold: bool
+
+
+class Screening:
+    """A subclass fills the shortlists. Queries that it cannot serve well go to the engine that `fallback` returns."""
+
+    width: int  # of an embedded query
+    error: float  # of a key, relative to the distance
+    rounding: float  # of an embedded query, relative to its length
+    most_queries: int  # in a batch
+    least_queries: int
+    strays = _NO_STRAYS
+
+    def __init__(self, stock: Stock, fallback: Callable[[int], Engine]) -> None:
+        self.stock, self._fallback = stock, fallback
+        self._floor = float(stock.geometry.reach(np.zeros(1))[0])
+
+    def fill(self, batch: Batch) -> None:
+        raise NotImplementedError
+
+    def visiting_order(self, queries: np.ndarray) -> np.ndarray:
+        return np.arange(len(queries))
+
+    def nearest(self, queries: np.ndarray, k: int, radii: np.ndarray, allowed: np.ndarray | None) -> Answers:
+        answers, radii, order = Answers.unwritten(len(queries), k), radii.copy(), self.visiting_order(queries)
+        rows = len(self.stock)
+        capacity = min(3 * k + 2 * self.stock.geometry.columns + 384, rows + rows // 4 + 8)
+        most = max(8 * capacity, rows // 8)  # past this, measuring the candidates costs more than a finer screen
+        given_up = []
+        for wave in np.split(order, [_PILOT_QUERIES]) if len(order) > 8 * _PILOT_QUERIES else [order]:
+            pending, effort = wave, Effort(capacity)
+            while len(pending) and effort.capacity <= most and effort.retries < 4:
+                pending, crowded = self._attempt(queries, pending, radii, allowed, effort, answers)
+                effort = Effort(effort.capacity * (4 if crowded else 1), effort.retries + 1)
+                if 4 * crowded > len(wave):
+                    capacity = effort.capacity
+            given_up.append(pending)
+        pending = np.concatenate(given_up)
+        if len(pending):
+            answers.put(pending, self._fallback(len(pending)).nearest(queries[pending], k, radii[pending], allowed))
+        return answers
+
+    def _attempt(
+        self,
+        queries: np.ndarray,
+        lines: np.ndarray,
+        radii: np.ndarray,
+        allowed: np.ndarray | None,
+        effort: Effort,
+        answers: Answers,
+    ) -> tuple[np.ndarray, int]:
+        """Answer these lines. Returns those whose answers are not proven, and how many of their lists overflowed."""
+        stock, k, threads = self.stock, answers.rows.shape[1], thread_count(self.stock.threads)
+        strays = self.strays if allowed is None else self.strays[allowed[self.strays]]
+
+        def attempt_batch(batch: slice) -> tuple[np.ndarray, int]:
+            own = lines[batch]
+            exact, bounds = stock.metric.exact(queries.take(own, axis=0), stock.data), radii[own]
+            prepared = self.prepare(exact, k, bounds, as_mask(allowed), effort)
+            self.fill(prepared)
+            states = prepared.lists.states
+            spans = np.column_stack([states["start"], states["size"]])
+            measure(stock, prepared.lists.rows, spans, strays, exact, own, bounds, answers)
+            radii[own] = bounds
+            return own[stock.geometry.reach(bounds) > states["reach"]], np.count_nonzero(states["reach"] < 0)
+
+        most = max(1, min(self.most_queries, _PLACES_PER_THREAD // effort.capacity))
+        batches = -(-len(lines) // (most * threads)) * threads
+        size = min(most, max(self.least_queries, -(-len(lines) // batches)))
+        unproven, crowded = zip(*run(attempt_batch, slices(len(lines), size), threads, "Searching"), strict=True)
+        return np.concatenate(unproven), int(sum(crowded))
+
+    def prepare(self, queries: np.ndarray, k: int, radii: np.ndarray, allowed: np.ndarray, effort: Effort) -> Batch:
+        geometry, count = self.stock.geometry, len(queries)
+        vectors, lengths = geometry.embed(queries, np.arange(count), self.width)
+        states = np.zeros(count, STATE)
+        states["start"] = np.arange(count) * (effort.capacity + SPARE_PLACES)
+        states["trigger"] = min(k + k // 2, effort.capacity)
+        states["reach"] = np.where(lengths < np.inf, geometry.reach(radii), -1)
+        states["margin"] = lengths * self.rounding + self._floor if self.rounding else self._floor
+        lower, guesses, rows = np.empty((3, count * (effort.capacity + SPARE_PLACES)), np.int32)
+        rank = k if effort.retries < 2 else max(k, effort.capacity // 2)
+        lists = Shortlists(
+            states, lower.view(np.float32), guesses, rows, effort.capacity, rank, geometry.power, self.error
+        )
+        return Batch(vectors, lists, allowed, effort.retries == 0)
+
+
+def measure(
+    stock: Stock,
+    candidates: np.ndarray,
+    spans: np.ndarray,
+    strays: np.ndarray,
+    queries: np.ndarray,
+    lines: np.ndarray,
+    radii: np.ndarray,
+    answers: Answers,
+) -> None:
+    """Write each query's nearest candidates on its line of `answers`, and shrink its radius to the k-th distance."""
+    metric, room = stock.metric, int(spans[:, 1].max()) + len(strays) + 2
+    scratch = np.empty((2, room)), np.empty((4, room), np.int64)
+    shortlisted(metric.formula)(
+        stock.data, candidates, spans, strays, queries, lines, metric.weights, metric.number, *scratch, radii, *answers
+    )
+
+
+def aligned(shape: tuple[int, ...], dtype: type) -> np.ndarray:
+    """An empty array that starts on a cache line, so that no vector load straddles two."""
+    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    raw = np.empty(size + 64, np.uint8)
+    return raw[-raw.ctypes.data % 64 :][:size].view(dtype).reshape(shape)

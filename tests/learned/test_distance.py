@@ -11,7 +11,7 @@ from scipy.spatial.distance import cdist
 
 from nearkin.errors import InputError
 from nearkin.reading import Column
-from nearkin.tables.learned import LearnedDistance, learn_distance
+from nearkin.tables.learned import LearnedDistance, ensemble, learn_distance
 from nearkin.tables.learned import distance as distance_module
 
 DAY = 86_400
@@ -234,6 +234,28 @@ def test_kin_do_not_vouch_for_each_other(random, bond):
     columns, y = [labels(kin), *numbers(x)], 2 * random.normal(size=50)[kin] + x[:, 0]
     assert learn_distance(columns, y).importances[0] > 0.5
     assert learn_distance(columns, y, **{bond: kin}).importances[0] < 0.5
+
+
+def test_a_draft_differs_but_finds_the_same_columns(mixed):
+    columns, y, learned = mixed
+    draft = learn_distance(columns, y, draft=True)
+    assert 0 < np.abs(draft.importances - learned.importances).max() < 0.1
+
+
+def test_an_interrupt_stops_learning_at_the_next_round(mixed, monkeypatch):
+    monkeypatch.setattr(ensemble, "_ROUND_PRODUCTS", 1e7)
+    shares, advance = [], ensemble.Trainer.advance
+
+    def interrupted(trainer, share):
+        shares.append(share)
+        if len(shares) == 3:
+            raise KeyboardInterrupt
+        advance(trainer, share)
+
+    monkeypatch.setattr(ensemble.Trainer, "advance", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        learn_distance(*mixed[:2], threads=2)
+    assert max(shares) < 0.1
 
 
 def test_a_long_table_is_sampled(random, monkeypatch):

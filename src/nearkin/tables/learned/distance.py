@@ -78,12 +78,14 @@ def learn_distance(
     sample_weight: np.ndarray | None = None,
     groups: np.ndarray | None = None,
     time_order: np.ndarray | None = None,
+    draft: bool = False,
     threads: int | None = None,
 ) -> LearnedDistance:
     """Learn a distance for a target of class codes or, when `n_classes` is 0, of finite numbers.
 
     While it learns, rows of one group never vote for each other, nor do rows that are close in `time_order`.
-    The same input gives the same distance, on any number of threads.
+    The same input gives the same distance, on any number of threads. A `draft` takes half the steps at twice the
+    rate. On a small table it is nearly as good: enough to estimate a score.
     """
     weights = np.ones(len(target)) if sample_weight is None else np.asarray(sample_weight, np.float64)
     rows = np.flatnonzero(weights > 0)
@@ -99,7 +101,7 @@ def learn_distance(
     with _libraries().limit(limits=1, user_api="blas"):
         features, matrix = learn_features([column.take(rows) for column in columns], examples)
         pairs = matrix[random.integers(len(rows), size=(2, _IMPORTANCE_PAIRS))]
-        members = train_members(features, matrix, examples, threads)
+        members = train_members(features, matrix, examples, draft, threads)
         shares = _contributions(features, members, *pairs).sum(axis=0) + 1e-30
     return LearnedDistance(features, members, shares / shares.sum())
 

@@ -24,6 +24,7 @@ class Recipe:
     """In each step, some rows are drawn to vote, and the first `queries` of them are voted on.
 
     Few voters are quick, and teach a smooth distance. Many, late in training, teach its fine detail.
+    `line_weight` weighs the loss of a straight line against that of the vote, and `haste` multiplies every rate.
     """
 
     steps: int
@@ -33,6 +34,7 @@ class Recipe:
     hidden: int
     line_weight: float
     seed: int
+    haste: float = 1.0
 
 
 class Weights:
@@ -85,7 +87,7 @@ class Trainer:
             self.gates.slopes += self._gate_costs * np.exp(self.gates.values)
             pace = min(1, 2 * (1 - done)) * math.sqrt(1 - ENERGY_MEMORY**self.step) / (1 - MOMENTUM_MEMORY**self.step)
             for weights in (self.gates, self.scale, self.first, self.bias, self.second):
-                weights.descend(pace)
+                weights.descend(pace * recipe.haste)
 
     def find_slopes(self, rows: np.ndarray, kept: np.ndarray) -> float:
         """Set every gradient for a batch, with each part multiplied by `kept`. Returns the unexplained share."""

@@ -72,6 +72,12 @@ def test_codes_and_words_are_kept_as_written():
     assert learn(["AA", "Aa", "aa"]).levels == ("AA", "Aa", "aa")
 
 
+def test_spellings_of_one_label_are_merged_under_the_commonest():
+    column = learn([">50K", ">50K", ">50k.", "O'Neil", "O'Neil", "O\u2019Neil", "\uff2f'Neil"])
+    assert (column.levels, column.values.tolist()) == ((">50K", "O'Neil"), [0, 0, 0, 1, 1, 1, 1])
+    assert learn([">50K."]).codes_in(column.levels).tolist() == [0]
+
+
 def test_a_lone_na_is_read_as_it_was_at_fit():
     assert read_later({"x": ["US", "DE"]}, {"x": ["NA"]})[0].levels == ("NA",)
     assert read_later({"x": ["red", "green"]}, {"x": ["NA"]})[0].missing.all()

@@ -8,7 +8,7 @@ import numpy as np
 
 from nearkin.reading.cells import Cells
 from nearkin.reading.column import Column, Kind, Record
-from nearkin.reading.words import BLANKS, TRUTH, as_text, counted, meaning, quoted, tidy
+from nearkin.reading.words import BLANKS, TRUTH, as_text, counted, label_key, meaning, quoted, tidy
 
 _TWO_LETTER_CODE = re.compile("[A-Z]{2}|[a-z]{2}")
 
@@ -56,18 +56,18 @@ def _case_counts(words: list[str]) -> bool:
 def _code(cells: Cells, texts: list[str], record: Record) -> Column:
     """Give the spellings of one label one code, under the commonest of them."""
     codes = cells.distinct[0]
-    keys = texts if record.keeps_case else [text.casefold() for text in texts]
+    keys = texts if record.keeps_case else list(map(label_key, texts))
     gaps = {key for key in keys if key.casefold() in BLANKS or (key.casefold() == "na" and not record.keeps_na)}
     if record.missing:
-        declared = {meaning(code) if code[-1:].isdigit() else tidy(code).casefold() for code in record.missing}
-        gaps |= {key for key in keys if (meaning(key) if key[-1:].isdigit() else key.casefold()) in declared}
+        declared = {meaning(code) if code[-1:].isdigit() else label_key(tidy(code)) for code in record.missing}
+        gaps |= {key for key in keys if (meaning(key) if key[-1:].isdigit() else label_key(key)) in declared}
     spellings, notes = dict(zip(keys, texts, strict=True)), []
     if len(spellings) < len(keys):
         counts = np.bincount(codes[codes >= 0], minlength=len(texts)).tolist()
         ranked = sorted(zip(counts, texts, keys, strict=True))
         spellings = {key: text for _, text, key in ranked}
         if merged := [text for _, text, key in ranked if spellings[key] != text and key not in gaps]:
-            notes.append(f"{counted(len(merged), 'spelling')} merged with another letter case ({quoted(merged)})")
+            notes.append(f"{counted(len(merged), 'spelling')} merged with a commoner one ({quoted(merged)})")
     kept = sorted(spellings.keys() - gaps)
     levels = tuple(spellings[key] for key in kept)
     return Column(record.name, record.kind, _recode(codes, keys, kept), levels, record, notes=tuple(notes))

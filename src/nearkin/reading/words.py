@@ -49,9 +49,15 @@ def fold(text: str) -> str:
     return tidy(text).casefold()
 
 
+def label_key(text: str) -> str:
+    """What is left of a tidy label when case, styles of letters and punctuation, and a full stop don't count."""
+    plain = text if text.isascii() else unicodedata.normalize("NFKC", text).translate(_STRAIGHT)
+    return (plain[:-1] if plain[-1:] == "." and plain[-2:-1].isalnum() else plain).casefold()
+
+
 def meaning(text: str) -> str | float:
     """The loosest reading of a label, under which `1`, `01`, `1.0`, `yes` and `TRUE` are the same."""
-    folded = fold(text).translate(_STRAIGHT)
+    folded = label_key(tidy(text))
     if folded in TRUTH:
         return float(TRUTH[folded])
     return float(folded.replace(",", ".")) if _PLAIN_NUMBER.fullmatch(folded) else folded

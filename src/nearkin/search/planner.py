@@ -8,12 +8,13 @@ import threading
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from importlib.util import find_spec
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from nearkin.errors import InputError
+from nearkin.errors import InputError, UnavailableError
 from nearkin.kernels import instructions
 from nearkin.kernels.codings import Coding, Dot, codings_for
 from nearkin.kernels.norms import NORMS
@@ -35,6 +36,7 @@ from nearkin.threads import thread_count
 ENGINES = ("auto", "plain", "tree", "scan", "clusters", "torch")
 _CELLS_PER_DISK_BLOCK = 1 << 24
 _CELLS_PER_FLOAT_BLOCK = 1 << 22
+_EUCLIDEAN_AT_HEART = ("euclidean", "sqeuclidean", "cosine", "correlation", "mahalanobis", "haversine")
 _SETUP_COST = 1.5e6
 _CALL_COST = 1.5e5
 _COSTLY_FORMULAS = {"minkowski": 50, "haversine": 40, "cosine": 1.0, "correlation": 1.6, "nan_euclidean": 0.8}
@@ -64,6 +66,8 @@ class Settings:
 
 
 def engine_for(data: Any, metric: Metric, settings: Settings, on_disk: bool = False) -> Engine:
+    if settings.on_torch:
+        _check_torch_serves(data, metric, settings.device)
     if is_sparse(data):
         from nearkin.search.sparse import SparseEngine
 
@@ -78,6 +82,20 @@ def engine_for(data: Any, metric: Metric, settings: Settings, on_disk: bool = Fa
     if isinstance(metric, Foreign):
         return ForeignEngine(data, metric, settings.threads)
     return Planner(data, metric, settings)
+
+
+def _check_torch_serves(data: Any, metric: Metric, device: str) -> None:
+    if is_sparse(data) or metric.formula not in _EUCLIDEAN_AT_HEART:
+        what = "sparse data" if is_sparse(data) else "this metric"
+        raise InputError(
+            f"The GPU engine does not support {what}. It takes dense data under the metrics "
+            f'{", ".join(_EUCLIDEAN_AT_HEART)} and seuclidean. Use one of those, or device="cpu".'
+        )
+    if find_spec("torch") is None:
+        raise UnavailableError("The GPU engine needs PyTorch. Install nearkin with its gpu extra: nearkin[gpu].")
+    from nearkin.search.torch_engine import checked_device
+
+    checked_device(device)
 
 
 class Planner:
@@ -115,7 +133,7 @@ class Planner:
 
     def _choose(self, queries: np.ndarray, k: int) -> Engine:
         """Also says when to choose again."""
-        wanted, asked = self._settings.engine, self._asked
+        wanted, asked = "torch" if self._settings.on_torch else self._settings.engine, self._asked
         break_even = (_SETUP_COST + self._rows * (4 * self._data.shape[1] + 60)) / self._plain_cost
         if wanted == "auto" and asked < break_even:
             self._review_at = break_even
@@ -127,6 +145,11 @@ class Planner:
             return Twins(
                 self._data, stock.threads, lambda firsts: Planner(self._data, self._metric, self._settings, firsts)
             )
+        if wanted == "torch":
+            from nearkin.search.torch_engine import TorchEngine
+
+            on_cpu = Planner(self._data, self._metric, Settings(stock.threads), self._members)
+            return TorchEngine(stock, self._settings.device, lambda _: on_cpu)
         if wanted == "tree" and stock.geometry.norm in NORMS:
             return Tree(stock, self._scan_instead)
         if wanted != "auto":

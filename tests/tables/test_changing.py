@@ -73,6 +73,11 @@ def test_a_learned_distance_tells_new_categories_apart(tmp_path):
     assert model.remove(range(80, 100)).model_.state.distance.newcomers[0].labels == ["tent"]
 
 
+def test_the_kept_embedding_follows_the_rows(model):
+    state = model.remove([0, 41]).partial_fit(NEW, VERDICT[:20]).remove([79, 85]).model_.state
+    np.testing.assert_equal(state.distance.embed_known(state.rows.inputs), state.distance.embed(state.rows.inputs))
+
+
 def test_a_failed_change_changes_nothing(model):
     before = model.predict_proba(NEW)
     for change, message in [

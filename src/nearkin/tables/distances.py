@@ -8,17 +8,22 @@ import numpy as np
 
 from nearkin.reading import Column
 from nearkin.search import Index
-from nearkin.storage import Saved
+from nearkin.storage import Saved, require
 from nearkin.tables.learned import LearnedDistance
 from nearkin.tables.newcomers import Newcomers
 from nearkin.tables.plain import PlainDistance
+from nearkin.tables.rows import Rows
 
 
 @dataclass(frozen=True, eq=False)
 class Ensemble:
-    """The members of a learned distance. If `joined`, they are one space, in which k neighbours are k rows."""
+    """The members of a learned distance. If `joined`, they are one space, in which k neighbours are k rows.
+
+    `points` is each member's embedding of the known rows, kept because it is slow to make for a large table.
+    """
 
     learned: LearnedDistance
+    points: Sequence[np.ndarray]
     joined: bool
     newcomers: tuple[Newcomers, ...] = ()
 
@@ -28,21 +33,23 @@ class Ensemble:
     def over(self, known: Sequence[Column]) -> "Ensemble":
         return self
 
-    def following(self, before: Sequence[Column], after: Sequence[Column]) -> "Ensemble":
-        """The distance once the known rows have changed."""
+    def following(self, before: Rows, after: Rows) -> "Ensemble":
+        """The distance once rows have been removed, or added at the end."""
+        kept = np.isin(before.numbers, after.numbers)
+        added = self.learned.embed([column.take(slice(kept.sum(), None)) for column in after.inputs])
+        points = [np.vstack([old[kept], new]) for old, new in zip(self.points, added, strict=True)]
         earlier, newcomers = {one.column: one for one in self.newcomers}, []
-        for at, (old, new) in enumerate(zip(before, after, strict=True)):
+        for at, (old, new) in enumerate(zip(before.inputs, after.inputs, strict=True)):
             learned_from = set(old.levels) - set(earlier[at].labels if at in earlier else ())
             if new.kind != "text" and (labels := [label for label in new.levels if label not in learned_from]):
-                newcomers.append(Newcomers(at, earlier[at].length if at in earlier else self._span(before, at), labels))
-        return replace(self, newcomers=tuple(newcomers))
+                newcomers.append(Newcomers(at, earlier[at].length if at in earlier else self._span(at), labels))
+        return replace(self, points=points, newcomers=tuple(newcomers))
 
     def embed(self, columns: Sequence[Column], threads: int | None = None) -> list[Any]:
-        members = self.learned.embed(columns, threads=threads)
-        if self.newcomers:
-            offsets = sum(one.offsets(columns) for one in self.newcomers)
-            members = [np.hstack([member, offsets]) for member in members]
-        return [np.hstack(members) * np.float32(len(members) ** -0.5)] if self.joined else members
+        return self._finish(self.learned.embed(columns, threads=threads), columns)
+
+    def embed_known(self, known: Sequence[Column]) -> list[Any]:
+        return self._finish(list(self.points), known)
 
     def coordinates(self, columns: Sequence[Column]) -> Any:
         return replace(self, joined=True).embed(columns)[0]
@@ -63,13 +70,18 @@ class Ensemble:
 
     def state(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         settings, arrays = self.learned.state()
+        arrays |= {f"points/{at}": member for at, member in enumerate(self.points)}
         return {"metric": self.metric, "joined": self.joined, "newcomers": self.newcomers, "learned": settings}, arrays
 
-    def _span(self, known: Sequence[Column], at: int) -> float:
+    def _finish(self, members: list[np.ndarray], columns: Sequence[Column]) -> list[np.ndarray]:
+        if self.newcomers:
+            offsets = sum(one.offsets(columns) for one in self.newcomers)
+            members = [np.hstack([member, offsets]) for member in members]
+        return [np.hstack(members) * np.float32(len(members) ** -0.5)] if self.joined else members
+
+    def _span(self, at: int) -> float:
         """One column's part in the distance between typical rows."""
-        rows = np.random.default_rng(0).integers(len(known[0]), size=500)
-        members = self.learned.embed([column.take(rows) for column in known])
-        square = np.mean([2 * member.var(axis=0, dtype=float).sum() for member in members])
+        square = np.mean([2 * member.var(axis=0, dtype=float).sum() for member in self.points])
         return float(np.sqrt(square * self.learned.importances[at]))
 
 
@@ -81,7 +93,13 @@ def distance_from_saved(saved: Saved, known: Sequence[Column]) -> Distance:
     if given["metric"] != "learned":
         return PlainDistance.from_saved(saved, len(known))
     newcomers = tuple(Newcomers(*entry) for entry in given["newcomers"])
-    distance = Ensemble(LearnedDistance.from_state(given["learned"], saved.arrays), given["joined"], newcomers)
+    learned = LearnedDistance.from_state(given["learned"], saved.arrays)
+    points = [
+        saved.array(f"points/{at}", np.float32, (len(known[0]), member.width))
+        for at, member in enumerate(learned.members)
+    ]
+    require(all(np.isfinite(member).all() for member in points), "a point is out of range")
+    distance = Ensemble(learned, points, given["joined"], newcomers)
     distance.embed([column.take(slice(1)) for column in known])  # fails now if it was learned on other columns
     return distance
 

@@ -211,7 +211,7 @@ class TableModel:
 
     def _change(self, rows: Rows, summary: Summary, **changes: Any) -> None:
         summary = replace(summary, rows=len(rows), classes=class_counts(rows.answers))
-        distance = self.state.distance.following(self.rows.inputs, rows.inputs)
+        distance = self.state.distance.following(self.rows, rows)
         state = replace(self.state, rows=rows, summary=summary, distance=distance, **changes)
         self.__dict__ = {"state": state}  # drops the indexes
 

@@ -66,9 +66,9 @@ class Panel:
     def __init__(self, distance: Distance, rows: Rows, copies: np.ndarray, settings: Settings) -> None:
         self.distance, self.rows, self.settings = distance.over(rows.inputs), rows, settings
         self.target = _target(rows.answers, copies, settings.class_weight)
-        members, self.electorates = self.distance.embed(rows.inputs, settings.threads), []
-        while members:  # popped, so that only the index's copy stays in memory
-            index = self.distance.index(members.pop(0), settings.threads, settings.device)
+        self.electorates = []
+        for vectors in self.distance.embed_known(rows.inputs):
+            index = self.distance.index(vectors, settings.threads, settings.device)
             self.electorates.append(Electorate(index, str(settings.ties), copies, collapse=not self.distance.sparse))
 
     @property

@@ -17,6 +17,7 @@ from nearkin.reading import Column
 from nearkin.reading.words import meaning
 from nearkin.search import Index
 from nearkin.storage import Saved, require
+from nearkin.tables.rows import Rows
 from nearkin.tables.settings import METRICS, Settings
 
 _POWERS = {"euclidean": 2.0, "cosine": 2.0}
@@ -55,7 +56,7 @@ class PlainDistance:
         wide = max(widths) > _MOST_DENSE_DUMMIES and sum(widths) * len(known[0]) > _MOST_DENSE_CELLS
         return replace(self, widths=widths, sparse=wide)
 
-    def following(self, before: Sequence[Column], after: Sequence[Column]) -> "PlainDistance":
+    def following(self, before: Rows, after: Rows) -> "PlainDistance":
         return self
 
     def embed(self, columns: Sequence[Column], threads: int | None = None) -> list[Any]:
@@ -74,6 +75,9 @@ class PlainDistance:
         vectors = np.zeros((count, starts[-1]))
         np.put_along_axis(vectors, places, values, axis=1)
         return [vectors]
+
+    def embed_known(self, known: Sequence[Column]) -> list[Any]:
+        return self.embed(known)
 
     def coordinates(self, columns: Sequence[Column]) -> Any:
         """Vectors with the scaling and weights applied, for drawing."""

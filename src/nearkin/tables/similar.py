@@ -33,7 +33,7 @@ class Finder:
     def __init__(self, distance: Distance, known: Rows, labels: Labels, settings: Settings) -> None:
         self._distance, self._known, self._labels = as_one_space(distance).over(known.inputs), known, labels
         self._threads = settings.threads
-        (vectors,) = self._distance.embed(known.inputs, settings.threads)
+        (vectors,) = self._distance.embed_known(known.inputs)
         self._index = self._distance.index(vectors, settings.threads, settings.device)
 
     def find(self, layout: Layout, queries: Any, rows: Any, ids: Any, n: int) -> Precedents:

@@ -96,7 +96,10 @@ class Tuner:
             time_order=bonds.times,
             threads=self.settings.threads,
         )
-        return Ensemble(learned, joined=self.settings.k is not None)
+        del columns  # a copy, and a large one
+        return Ensemble(
+            learned, learned.embed(self.rows.inputs, self.settings.threads), joined=self.settings.k is not None
+        )
 
     def _weightings(self, gaps: np.ndarray) -> list[Weighting]:
         kind, bandwidth = self.settings.weights, self.settings.bandwidth

@@ -60,7 +60,9 @@ class Imputer:
         columns = tuple(roles.typed[name] for name, role in roles.of.items() if role in ("input", "constant"))
         notes = [f"In {column.name!r}, {note}." for column in columns for note in column.notes]
         for role, reason in ("empty", "there is no value to fill them from"), ("id", "they look like ids"):
-            if names := [name for name in roles.of if roles.of[name] == role]:
+            if names := [
+                name for name, column in roles.typed.items() if roles.of[name] == role and column.missing.any()
+            ]:
                 notes.append(f"These columns are left as they are, because {reason}: {quoted(names, 10)}.")
         if not columns:
             raise InputError(f"The table has no column to fill, or to fill from. {' '.join(notes)}")

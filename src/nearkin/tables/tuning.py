@@ -52,9 +52,9 @@ class Tuner:
         varies = np.ptp(self.rows.answers.values) > 0
         return self.settings.metric == "learned" and len(self.rows) >= _FEWEST_TO_LEARN and bool(varies)
 
-    def tune(self, used: np.ndarray) -> Tuned:
-        """Use only the rows under this mask."""
-        panel = Panel(self._distance(np.flatnonzero(used)), self.rows, self.copies * used, self.settings)
+    def tune(self, used: np.ndarray, draft: bool = False) -> Tuned:
+        """Use only the rows under this mask. A `draft` distance is learned in fewer steps."""
+        panel = Panel(self._distance(np.flatnonzero(used), draft), self.rows, self.copies * used, self.settings)
         as_trained = self.learns and self.settings.weights == "auto"
         # Three quarters of the rows is within reach of every fold, and so of the curve.
         depth = max(1, min(_LARGEST_K, int(0.75 * self.copies.sum()), int(panel.total))) if as_trained else 1
@@ -81,7 +81,7 @@ class Tuner:
         own = self._left_out(panel, [Weighting()], min(most_rows, _GAUGING_ROWS))
         return mean_curve([replace(curve, training=own.training) for curve in curves])
 
-    def _distance(self, positions: np.ndarray) -> Distance:
+    def _distance(self, positions: np.ndarray, draft: bool) -> Distance:
         whole = len(positions) == len(self.rows)
         columns = [column if whole else column.take(positions) for column in self.rows.inputs]
         if not self.learns:
@@ -94,6 +94,7 @@ class Tuner:
             sample_weight=copies,
             groups=bonds.units,
             time_order=bonds.times,
+            draft=draft,
             threads=self.settings.threads,
         )
         del columns  # a copy, and a large one

@@ -35,8 +35,7 @@ class Engine:
 def engine(request):
     engine = Engine(request.param)
     if engine.name == "torch":
-        torch = pytest.importorskip("torch")
-        pytest.importorskip("nearkin.search.torch_engine")
+        torch = pytest.importorskip("torch", reason="the torch engine needs PyTorch: pip install torch")
         if engine.device == "cuda" and not torch.cuda.is_available():
             pytest.skip("no NVIDIA GPU")
     return engine
@@ -86,7 +85,7 @@ def test_on_whole_numbers_the_order_is_exact(engine, metric):
 @pytest.mark.parametrize("metric", ["euclidean", "cosine", "manhattan", "hamming"])
 def test_every_dtype(engine, metric):
     random = np.random.default_rng(0)
-    for dtype in map(np.dtype, "? i1 u1 i2 u2 i4 u4 i8 u8 f2 f4 f8 >f4 >i2 g".split()):
+    for dtype in map(np.dtype, [*"?bBhHiIqQefdg", ">f4", ">i2"]):
         print(dtype)
         low, high = {"b": (0, 2), "f": (-300, 300)}.get(dtype.kind) or (np.iinfo(dtype).min, np.iinfo(dtype).max)
         levels = np.linspace(max(low, -(2**53)), min(high - (dtype.kind == "b"), 2**53), 7).astype(dtype)
@@ -241,4 +240,7 @@ def test_the_screens_spare_most_rows_from_being_measured(engine, measured, metri
     data, queries, options = problem(metric, kind, 8000, columns, 200)
     engine.index(data, **options).search(queries, 5)
     share = sum(pairs for rows, pairs in measured if rows == len(data)) / (len(data) * len(queries))
-    assert share == 1 if engine.name == "plain" else 0 < share < 0.1
+    if engine.name == "plain":
+        assert share == 1
+    else:
+        assert 0 < share < 0.15

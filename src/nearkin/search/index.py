@@ -3,20 +3,22 @@
 import os
 import threading
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from nearkin import storage
 from nearkin.errors import InputError
 from nearkin.kernels.measuring import NO_ROW, drop_own_rows
-from nearkin.search import inputs
+from nearkin.search import inputs, saving
 from nearkin.search.engine import Answers, Engine, merged
 from nearkin.search.gathering import Gathering, check_size
 from nearkin.search.metrics import Hamming, Precomputed, make_metric
 from nearkin.search.planner import Settings, engine_for
 from nearkin.search.ragged import Ragged
-from nearkin.search.segment import Segment, stack, tidied
+from nearkin.search.segment import Segment, compressed, stack, tidied
 from nearkin.threads import slices
 
 _PLACES_AT_ONCE = 1 << 23
@@ -166,17 +168,45 @@ class Index:
             kept = [segment.without(places) if len(places) else segment for segment, _, places in located]
             self._segments = tidied(kept, self._engine_for)
 
+    def save(self, path: storage.PathLike) -> None:
+        """Write the live rows, their numbers, the metric and `recall` to a file that `nearkin.load` opens."""
+        with self._changing:
+            segments, issued = self._segments, self._issued
+        saving.write(path, segments, issued, self._metric, self._settings.recall, self._sparse)
+
+    @classmethod
+    def load(
+        cls, path: storage.PathLike, *, threads: int | None = None, engine: str = "auto", device: str = "cpu"
+    ) -> "Index":
+        """As `nearkin.load`, with a choice of the settings that a file does not hold."""
+        Settings(threads, None, engine, device)  # a bad one is not the file's fault
+        return storage.load(
+            path, lambda saved: cls.from_saved(saved, threads=threads, engine=engine, device=device), saving.KIND
+        )
+
+    @classmethod
+    def from_saved(cls, saved: storage.Saved, **settings: Any) -> "Index":
+        data, numbers, issued, options = saving.read(saved)
+        index = cls(data, **options, **settings)
+        if isinstance(index._metric, Precomputed):
+            index.remove(np.setdiff1d(np.arange(issued), numbers))
+        else:
+            index._segments = (replace(index._segments[0], numbers=compressed(numbers)),) if len(numbers) else ()
+        index._issued = issued
+        return index
+
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_changing": None, "_segments": [segment.portable() for segment in self._segments]}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _changing=threading.Lock())
         self._segments = tuple(
-            Segment(engine=self._engine_for(fields["data"]), **fields) for fields in state["_segments"]
+            Segment(engine=self._engine_for(fields["data"], fields.get("pinned", False)), **fields)
+            for fields in state["_segments"]
         )
 
-    def _engine_for(self, matrix: Any) -> Engine:
-        return engine_for(matrix, self._metric, self._settings)
+    def _engine_for(self, matrix: Any, on_disk: bool = False) -> Engine:
+        return engine_for(matrix, self._metric, self._settings, on_disk)
 
     def _admit(self, values: Any, what: str, copy: bool = False) -> Any:
         """Checked rows, in a type that the kernels take, and sparse only if the data are."""

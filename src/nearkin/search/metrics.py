@@ -96,6 +96,7 @@ class StandardisedEuclidean(Euclidean):
         if (variances < _SMALLEST**2).any():
             raise InputError(f"V must be above 0, but is {variances.min():g} for column {variances.argmin()}.")
         super().__init__(data, (1 if feature_weights is None else feature_weights) / variances, V=variances)
+        self.parameters["w"] = feature_weights
 
 
 class Mahalanobis(Metric):
@@ -314,6 +315,13 @@ def make_metric(
     for unknown in parameters.keys() - kind.parameter_names:
         raise InputError(f"The metric {name} takes no parameter {unknown!r}. Remove it from metric_params.")
     return kind(data, _as_weights(feature_weights, data, kind, name), **parameters)
+
+
+def name_of(metric: Metric) -> str:
+    """The name that makes this metric again, from its parameters and weights."""
+    if isinstance(metric, Foreign):
+        return str(metric.function)
+    return next(name for name, kind in _BY_NAME.items() if type(metric) is kind)
 
 
 def _as_weights(given: Any, data: Any, kind: type[Metric], name: str) -> np.ndarray | None:

@@ -24,7 +24,7 @@ from nearkin.search.engine import Answers, Engine
 from nearkin.search.foreign import ForeignEngine
 from nearkin.search.geometry import sample_rows
 from nearkin.search.inputs import is_sparse, stored_dtype
-from nearkin.search.metrics import Euclidean, Foreign, Metric
+from nearkin.search.metrics import Euclidean, Foreign, Metric, Precomputed
 from nearkin.search.plain import Plain
 from nearkin.search.scan import Scan
 from nearkin.search.screening import Stock
@@ -72,7 +72,7 @@ def engine_for(data: Any, metric: Metric, settings: Settings, on_disk: bool = Fa
         from nearkin.search.sparse import SparseEngine
 
         return SparseEngine(data, metric, settings.threads)
-    if on_disk:
+    if on_disk and not isinstance(metric, Precomputed):  # whose stored rows a search never reads
         dtype = stored_dtype(data, metric.formula == "hamming")
         rows = _CELLS_PER_DISK_BLOCK // (data.shape[1] + 16)
         exact = replace(settings, recall=None)

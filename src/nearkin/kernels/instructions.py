@@ -65,7 +65,7 @@ INSTRUCTION_SETS = {
     for each in (
         InstructionSet("avx512vnni", frozenset({"avx512bw", "avx512vnni"}), 16, 6, 4, _vnni, I32, 127, 128, **_AVX512),
         InstructionSet("avxvnni", frozenset({"avx2", "fma", "avxvnni"}), 8, 6, 2, _vnni, I32, 127, 128, **_AVX2),
-        InstructionSet("avx2", frozenset({"avx2", "fma"}), 8, 5, 2, _pairs_avx2, I16, 63, 64, **_AVX2),
+        InstructionSet("avx2", frozenset({"avx2", "fma"}), 8, 6, 2, _pairs_avx2, I16, 63, 64, **_AVX2),
         InstructionSet("arm", frozenset({"dotprod"}), 4, 6, 4, _sdot, I32, 127, 0),
         InstructionSet("portable", frozenset(), 4, 4, 2, _pairs_portable, I16, 127, 0),
     )

@@ -9,7 +9,7 @@ from numba import types
 
 from nearkin.kernels.codings import Coding, Encoding
 from nearkin.kernels.compiling import kernel
-from nearkin.kernels.emitting import F32, Memory, Value, emitted, lowest_bit
+from nearkin.kernels.emitting import F32, Memory, Value, emitted, loop, lowest_bit
 from nearkin.kernels.shortlist import Shortlists, set_limit, tighten
 from nearkin.kernels.tiles import BASE, FLAT, GATE, QUERY_TERMS, ROW_TERMS, SLACK, SPREAD
 
@@ -29,7 +29,7 @@ class CodedRows(NamedTuple):
 
 
 class Slots(NamedTuple):
-    """Room for coded queries, with a spare tile at the end, and for what a tile finds."""
+    """Room for coded queries, with a spare tile at the end, and for what a tile finds. The last line is scratch."""
 
     codes: np.ndarray
     biases: np.ndarray
@@ -57,25 +57,33 @@ def _encoder(coding: Coding, is_row: bool) -> Any:
     return encode
 
 
+def _interleaver(coding: Coding, lanes: int) -> Any:
+    @emitted(types.void)
+    def interleave(source: Memory, words: Value, target: Memory, lane: Value) -> None:
+        def place(word: Value) -> list[Value]:
+            target.store((word * lanes + lane) * coding.word_bytes, source.load(word * coding.word_bytes, None, coding.word))
+            return []
+
+        loop(0, words, 1, [], place)
+
+    return interleave
+
+
 @cache
 def row_coder(coding: Coding) -> Any:
     encode, block_rows, word_bytes = _encoder(coding, True), coding.block_rows, coding.word_bytes
-
-    @emitted(types.void)
-    def place_word(source: Memory, block: Memory, word: Value, lane: Value) -> None:
-        block.store((word * block_rows + lane) * word_bytes, source.load(word * word_bytes, None, coding.word))
+    interleave = _interleaver(coding, block_rows)
 
     @kernel(variant=coding.name)
     def code_rows(coded: CodedRows, group: int, vectors: np.ndarray, slots: Slots) -> None:
         """The last row also fills the places after it, so that they pass no more often than a row does."""
         words = coded.codes.shape[1] // (block_rows * word_bytes)
-        codes, terms, first = slots.codes[0], slots.terms[0], coded.starts[group]
+        codes, terms, first = slots.codes[-1], slots.terms[0], coded.starts[group]
         for at in range((coded.starts[group + 1] - first) * block_rows):
             if at < len(vectors):
                 encode(vectors[at], coded.origins[group], coded.steps[group], 0.0, words, codes, slots.biases, terms)
             block, lane = first + at // block_rows, at % block_rows
-            for word in range(words):
-                place_word(codes, coded.codes[block], word, lane)
+            interleave(codes, words, coded.codes[block], lane)
             for term in range(ROW_TERMS):
                 coded.terms[block, term, lane] = terms[term]
 
@@ -86,6 +94,7 @@ def row_coder(coding: Coding) -> Any:
 def scanner(coding: Coding) -> Any:
     encode, tile = _encoder(coding, False), emitted(types.int64)(coding.emit)
     tile_queries, block_bytes = coding.queries, coding.block_rows * coding.word_bytes
+    interleave = _interleaver(coding, tile_queries)
 
     @kernel(variant=coding.name)
     def scan(
@@ -115,10 +124,11 @@ def scanner(coding: Coding) -> Any:
                     coded.steps[group],
                     trust,
                     words,
-                    codes[slot],
+                    codes[-1],
                     biases[slot],
                     terms[slot],
                 )
+                interleave(codes[-1], words, codes[slot - slot % tile_queries], slot % tile_queries)
                 set_limit(states[query], lists.power, lists.error)
                 terms[slot, GATE] = _gate(states[query].limit, terms[slot, BASE])
             for slot in range(count, count + tile_queries):

@@ -1,12 +1,13 @@
 """The tile: a few queries against one block of rows, in registers, ending in a compare. No matrix is ever written.
 
 Rows and queries are strings of words. A block holds its rows' first words side by side, then their second words, and
-so on, so one load fetches a word of many rows and one broadcast pairs it with a query's word.
+so on, so one load fetches a word of many rows and one broadcast pairs it with a query's word. A tile's queries are
+interleaved in the same way.
 """
 
 from collections.abc import Callable
-from functools import partial
-from typing import Any, ClassVar
+from functools import partial, reduce
+from typing import ClassVar
 
 from llvmlite import ir
 
@@ -77,9 +78,10 @@ class Tile:
             rows = [
                 codes.load(first + vector * self.lanes * self.word_bytes, self.lanes, self.word) for vector in vectors
             ]
+            first_query = slot * query_codes.size + word * (self.queries * self.word_bytes)
             following = []
             for at, (query, vector) in enumerate(pairs):
-                own = query_codes.load((slot + query) * query_codes.size + word * self.word_bytes, None, self.word)
+                own = query_codes.load(first_query + query * self.word_bytes, None, self.word)
                 mine = list(totals[at * per_pair : (at + 1) * per_pair])
                 following += self.step(mine, rows[vector], own.spread(self.lanes), settings.load(word))
             return following
@@ -106,25 +108,21 @@ class Tile:
         def query_term(query: int, term: int) -> Value:
             return query_terms.load((slot + query) * QUERY_TERMS + term).spread(self.lanes)
 
-        passing = None
-        for at, (query, vector) in enumerate(pairs):
-            mine = totals[at * per_pair : (at + 1) * per_pair]
-            score = self.score(mine, partial(row_term, vector), partial(query_term, query))
-            scores.store(at * self.lanes, score)
-            passed = score <= query_term(query, GATE)
-            passing = passed if passing is None else passing | passed
-        assert passing is not None
-        return self._emit_masks(passing.bits().differs(0), scores, masks, query_term)
+        found = [
+            self.score(totals[at * per_pair : (at + 1) * per_pair], partial(row_term, vector), partial(query_term, query))
+            for at, (query, vector) in enumerate(pairs)
+        ]
+        passed = [score <= query_term(query, GATE) for score, (query, _) in zip(found, pairs, strict=True)]
+        any_passed = reduce(Value.__or__, passed).bits().differs(0)
 
-    def _emit_masks(self, any_passed: Value, scores: Memory, masks: Memory, query_term: Any) -> Value:
-        def write_masks(_: Value, hit_queries: Value) -> list[Value]:
+        def report(_: Value, hit_queries: Value) -> list[Value]:
+            for at, score in enumerate(found):
+                scores.store(at * self.lanes, score)
             for query in range(self.queries):
-                mask = hit_queries.like(0)
-                for vector in range(self.instructions.vectors):
-                    score = scores.load(query * self.block_rows + vector * self.lanes, self.lanes)
-                    mask |= (score <= query_term(query, GATE)).bits() << vector * self.lanes
+                gate, own = query_term(query, GATE), found[query * len(vectors) : (query + 1) * len(vectors)]
+                mask = reduce(Value.__or__, ((score <= gate).bits() << at * self.lanes for at, score in enumerate(own)))
                 masks.store(query, mask)
                 hit_queries |= mask.differs(0).to(I64) << query
             return [hit_queries]
 
-        return loop(0, any_passed.to(I64), 1, [any_passed.constant(0, I64)], write_masks)[0]  # runs once, or never
+        return loop(0, any_passed.to(I64), 1, [slot.like(0)], report)[0]  # runs once, or never

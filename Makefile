@@ -1,0 +1,38 @@
+# Everything is installed into .venv. Choose another interpreter with `make test PYTHON=python3.13`.
+PYTHON ?= python3
+BIN := .venv/bin
+LOANS := src/nearkin/data/loans.csv
+DEMO := build/demo
+
+.PHONY: demo test lint clean
+
+demo: .venv/installed
+	mkdir -p $(DEMO)
+	$(BIN)/nearkin fit $(LOANS) --target Status -o $(DEMO)/loans.nearkin
+	@# Five rows without their first column, the answer, stand in for new applicants.
+	head -n 6 $(LOANS) | cut -d , -f 2- > $(DEMO)/applicants.csv
+	$(BIN)/nearkin predict $(DEMO)/loans.nearkin $(DEMO)/applicants.csv
+	$(BIN)/nearkin explain $(DEMO)/loans.nearkin $(DEMO)/applicants.csv --row 0
+
+test: .venv/installed-for-tests
+	$(BIN)/pytest -q -rfEs -n auto --maxprocesses 8 --dist worksteal
+
+lint: .venv/installed-for-tests
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+clean:
+	rm -rf .venv build
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable .
+	touch $@
+
+.venv/installed-for-tests: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[test,dask]'
+	touch $@ .venv/installed

@@ -1,0 +1,109 @@
+"""Small inputs with known answers, each a fault that users of nearest-neighbour libraries have met."""
+
+import numpy as np
+import pytest
+from scipy import sparse
+from scipy.spatial.distance import cdist
+from search.reference import assert_nearest
+
+from nearkin import Index
+
+each_engine = pytest.mark.parametrize("engine", ["auto", "plain", "tree", "scan", "clusters"])
+
+
+def lists(found):
+    return tuple([line.tolist() for line in part] for part in found)
+
+
+@each_engine
+def test_cancellation(engine):
+    assert lists(Index(1.7e9 + np.array([0, 3, 10]), engine=engine).search([1.7e9 + 9], 1)) == ([[1]], [[2]])
+
+
+@each_engine
+@pytest.mark.parametrize("count", [25, 2100])
+def test_cancellation_in_float32(engine, count):
+    data, queries = np.full((3, 64), 1e5, np.float32), np.full((count, 64), 1e5, np.float32)
+    data[:, 0] += [0, 3, 10]
+    queries[:, 0] += 9
+    assert lists(Index(data, engine=engine).search(queries, 1)) == ([[1]] * count, [[2]] * count)
+
+
+@each_engine
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "correlation", "mahalanobis"])
+def test_a_copy_is_at_exactly_zero(engine, metric):
+    data = np.random.default_rng(0).random((50, 20))
+    distances, rows = Index(data, metric, engine=engine).search(data.copy(), 1)
+    assert not distances.any() and rows.ravel().tolist() == list(range(50))
+
+
+def test_the_callers_arrays_can_change_afterwards():
+    data, weights = np.array([0.0, 10, 20, 30]), np.ones(1)
+    index = Index(data, feature_weights=weights)
+    more = np.array([40.0])
+    index.add(more)
+    data[0], weights[0], more[0] = 99, 4, 1
+    index.vectors()[:] = 7
+    assert lists(index.search([1], 1)) == ([[1]], [[0]])
+
+
+def test_unsorted_sparse_indices():
+    data = sparse.csr_matrix([[5, 4], [0, 1]])[:, [1, 0]]
+    assert lists(Index(data, "manhattan").search([[4, 5]], 1)) == ([[0]], [[0]])
+
+
+@pytest.mark.parametrize("metric", ["mahalanobis", "seuclidean"])
+def test_spread_is_estimated_from_the_stored_rows_alone(metric):
+    random = np.random.default_rng(0)
+    data, queries = random.normal(size=(80, 3)) @ random.normal(size=(3, 3)), 9 * random.normal(size=(5, 3))
+    given = {"VI": np.linalg.inv(np.cov(data.T))} if metric == "mahalanobis" else {"V": data.var(axis=0, ddof=1)}
+    assert_nearest(Index(data, metric).search(queries, 4), cdist(queries, data, metric, **given), "mahalanobis")
+
+
+@pytest.mark.parametrize(
+    "metric", ["euclidean", "sqeuclidean", "cityblock", "cosine", "correlation", "hamming", "canberra", "braycurtis"]
+)
+def test_weighted_distances_are_scipys(metric):
+    random = np.random.default_rng(0)
+    data, weights = random.integers(0, 5, (60, 9)).astype(float), random.random(9)
+    found = Index(data[5:], metric, feature_weights=weights).search(data[:5], 6)
+    assert_nearest(found, cdist(data[:5], data[5:], metric, w=weights), metric)
+
+
+def test_a_function_as_the_metric():
+    index = Index([1, 5, 9], lambda a, b, shift: abs(a[0] - b[0]) + shift, metric_params={"shift": 0.5})
+    assert lists(index.search([8], 2)) == ([[1.5, 3.5]], [[2, 1]])
+
+
+def test_a_flat_list_is_a_column_unless_the_width_makes_it_a_row():
+    assert lists(Index([0, 10]).search([1, 8], 1)) == ([[1], [2]], [[0], [1]])
+    assert lists(Index([[0, 0], [3, 4]]).search([3, 4], 2)) == ([[0, 5]], [[1, 0]])
+
+
+def test_a_row_is_left_out_of_its_own_answer_but_its_copies_are_not():
+    assert lists(Index([4, 4, 4, 4, 9]).search(None, 2))[1] == [[1, 2], [0, 2], [0, 1], [0, 1], [0, 1]]
+
+
+def test_the_radius_includes_its_edge_and_may_hold_nothing():
+    assert lists(Index([0, 1, 3]).within([2, 50, 0], [1, 1, 0])) == ([[1, 1], [], [0]], [[1, 2], [], [0]])
+
+
+def test_every_row_tied_with_the_kth_is_kept():
+    assert lists(Index([3, 7, 5, 9]).search_with_ties([5, 9], 2)) == ([[0, 2, 2], [0, 2]], [[2, 0, 1], [3, 1]])
+
+
+@each_engine
+def test_rows_with_no_shared_column_are_infinitely_far(engine):
+    index = Index([[np.nan, 1], [np.nan, 2], [3, np.nan]], "nan_euclidean", engine=engine)
+    assert lists(index.search([[1, np.nan]], 3)) == ([[8**0.5, np.inf, np.inf]], [[2, 0, 1]])
+
+
+def test_category_codes_beyond_a_floats_precision_stay_apart():
+    codes = 2**62 + np.arange(4)[:, None]
+    assert lists(Index(codes, "hamming").search(codes[[2]], 2)) == ([[0, 1]], [[2, 0]])
+
+
+def test_no_queries():
+    index, none = Index(np.eye(3)), np.zeros((0, 3))
+    assert [part.shape for part in index.search(none, 2)] == [(0, 2), (0, 2)]
+    assert lists(index.within(none, 1)) == lists(index.search_with_ties(none, 1)) == ([], [])

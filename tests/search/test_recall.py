@@ -49,13 +49,15 @@ def test_the_request_is_met(shares_visited, kind, metric, recall):
     assert recall_of(index.search(queries[:600], K), [part[:600] for part in exact]) >= recall - 0.02
 
 
-@pytest.mark.parametrize("count", [600, 2500])
-def test_queries_unlike_the_stored_rows(count):
+@pytest.mark.parametrize("batches", [1, 4, 60])
+def test_queries_unlike_the_stored_rows(batches):
     data, _ = sample("clustered", 0)
-    queries = np.random.default_rng(1).normal(size=(count, COLUMNS))
+    queries = np.random.default_rng(1).normal(size=(2400, COLUMNS))
     index = Index(data, recall=0.9)
     index.search(data[:2000], K)
-    assert recall_of(index.search(queries, K), Index(data).search(queries, K)) >= 0.88
+    answers = [index.search(batch, K) for batch in np.split(queries, batches)]
+    found = [np.concatenate(part) for part in zip(*answers, strict=True)]
+    assert recall_of(found, Index(data).search(queries, K)) >= 0.89
 
 
 def test_with_a_filter_and_with_own_rows_left_out():

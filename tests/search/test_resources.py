@@ -3,6 +3,7 @@
 import gc
 import multiprocessing
 import tracemalloc
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -105,6 +106,19 @@ def test_rows_on_disk_are_never_all_in_memory(monkeypatch, tmp_path):
     found, _, peak = traced(lambda: Index(tmp_path / "rows.npy", threads=1).search(data[:40], 1))
     assert found[1].ravel().tolist() == list(range(40))
     assert peak < data.nbytes / 2
+
+
+@pytest.mark.parametrize(
+    ("engine", "metric"), [("tree", "euclidean"), ("scan", "euclidean"), ("clusters", "l1"), ("scan", "nan_euclidean")]
+)
+def test_dropping_an_index_frees_its_rows_at_once(engine, metric):
+    data, queries, _ = problem(metric, "gaussian", 500, 4)
+    Index(data, metric, engine=engine).search(queries, 1)  # the compiler's own cycles hold the first arguments
+    index = Index(data, metric, engine=engine)
+    index.search(queries, 1)
+    rows = weakref.ref(index._segments[0].data)
+    del index
+    assert rows() is None
 
 
 def test_a_writable_memory_map_is_copied(tmp_path):

@@ -11,13 +11,18 @@ from nearkin.search.engine import Answers, Engine
 from nearkin.search.geometry import sample_rows
 
 SAMPLE_QUERIES = 500
+_SAMPLE_LIFETIME = 200_000  # queries, after which they may have drifted
 _MOST_VISITED_SHARE = 1 / 3  # past this, the exact scan is as fast
 
 
 class Approximate:
     def __init__(self, clusters: Clusters, recall: float, exact: Callable[[int], Engine]) -> None:
         self._clusters, self._recall, self._exact = clusters, recall, exact
-        self._visits_for_stored_rows: dict[int, int] = {}
+        self._forget_sample()
+
+    def _forget_sample(self) -> None:
+        self._sample, self._sample_age = self._clusters.stock.data[:0], 0
+        self._visits_by_k: dict[int, int] = {}
 
     def nearest(self, queries: np.ndarray, k: int, radii: np.ndarray, allowed: np.ndarray | None) -> Answers:
         many = len(queries) >= 4 * SAMPLE_QUERIES
@@ -26,7 +31,7 @@ class Approximate:
         if many:
             visits = self._visits_needed(queries[sample_rows(len(queries), SAMPLE_QUERIES)], k, allowed, skip=0)
         else:
-            visits = self._visits_for_few(k if allowed is None else int(k / allowed.mean()))
+            visits = self._visits_for_few(queries, k if allowed is None else int(k / allowed.mean()))
         if visits > _MOST_VISITED_SHARE * self._clusters.count:
             return self._exact(len(queries)).nearest(queries, k, radii, allowed)
         engine = copy.copy(self._clusters)
@@ -37,13 +42,23 @@ class Approximate:
             answers.put(short, self._clusters.nearest(queries[short], k, radii[short], allowed))
         return answers
 
-    def _visits_for_few(self, k: int) -> int:
-        """With too few queries to sample, stored rows stand in for them."""
-        if k not in self._visits_for_stored_rows:
-            stock = self._clusters.stock
-            sample = stock.data[stock.rows(sample_rows(len(stock), SAMPLE_QUERIES))]
-            self._visits_for_stored_rows[k] = self._visits_needed(sample, k + 1, None, skip=1)
-        return self._visits_for_stored_rows[k]
+    def _visits_for_few(self, queries: np.ndarray, k: int) -> int:
+        """A small batch is judged by a sample gathered over many, and is searched exactly until that is complete.
+
+        Queries may be unlike the stored rows, or all alike for a while, so the stricter of the two kinds counts.
+        """
+        if self._sample_age > _SAMPLE_LIFETIME:
+            self._forget_sample()
+        self._sample_age += len(queries)
+        sample, known, stock = self._sample, self._visits_by_k, self._clusters.stock
+        if lacking := SAMPLE_QUERIES - len(sample):
+            sample = self._sample = np.concatenate([sample, queries[sample_rows(len(queries), lacking)]])
+        if len(sample) < SAMPLE_QUERIES:
+            return self._clusters.count
+        if k not in known:
+            stored = stock.data[stock.rows(sample_rows(len(stock), SAMPLE_QUERIES))]
+            known[k] = max(self._visits_needed(sample, k, None, 0), self._visits_needed(stored, k + 1, None, 1))
+        return known[k]
 
     def _visits_needed(self, sample: np.ndarray, k: int, allowed: np.ndarray | None, skip: int) -> int:
         """The fewest visits whose recall on the sample, less two standard errors, is within 0.005 of the request."""

@@ -57,7 +57,7 @@ def _as_array(values: Any, what: str) -> np.ndarray:
         array = np.asarray(values)
         if array.dtype == object:
             array = array.astype(float)
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, OverflowError) as error:
         raise InputError(f"The {what} must be rows of numbers, all of one length ({error}).") from None
     _check_real(array, what)
     return array

@@ -142,9 +142,10 @@ class Cosine(Metric):
         super().__init__(data, feature_weights)
 
     def check(self, rows: Any, what: str) -> None:
-        if rows.dtype == np.float64 and not is_sparse(rows):
-            for row in np.flatnonzero(np.einsum("ij,ij->i", rows, rows) < _SMALLEST**2):
-                if rows[row].any():
+        if rows.dtype == np.float64:
+            squares = rows.power(2).sum(axis=1) if is_sparse(rows) else np.einsum("ij,ij->i", rows, rows)
+            for row in np.flatnonzero(squares < _SMALLEST**2):
+                if rows.indptr[row] < rows.indptr[row + 1] if is_sparse(rows) else rows[row].any():
                     raise InputError(
                         f"Row {row} of the {what} is too small to square. Rescale it to above {_SMALLEST:g}."
                     )

@@ -5,9 +5,10 @@ many would have paid for it. Costs are rough counts of CPU cycles.
 """
 
 import threading
+import weakref
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from importlib.util import find_spec
 from numbers import Real
 from typing import Any
@@ -112,7 +113,11 @@ class Planner:
         if self._asked >= self._review_at:
             with self._deciding:
                 if self._asked >= self._review_at:
-                    self._engine = self._choose(queries, k)
+                    try:
+                        self._engine = self._choose(queries, k)
+                    except BaseException:  # after Ctrl-C, the index must not stay on the slow engine for good
+                        self._review_at = 0
+                        raise
         if self._settings.engine == "auto" and len(queries) * self._plain_cost < _CALL_COST:
             return self._plain.nearest(queries, k, radii, allowed)
         return self._engine.nearest(queries, k, radii, allowed)
@@ -151,7 +156,7 @@ class Planner:
             on_cpu = Planner(self._data, self._metric, Settings(stock.threads), self._members)
             return TorchEngine(stock, self._settings.device, lambda _: on_cpu)
         if wanted == "tree" and stock.geometry.norm in NORMS:
-            return Tree(stock, self._scan_instead)
+            return Tree(stock, self._fallback(Planner._scan_instead))
         if wanted != "auto":
             return (
                 self._clusters(int(self._rows**0.5 / 2) + 1, 1)
@@ -185,7 +190,7 @@ class Planner:
         pays = self._asked * self._scan_cost(stock) > self._rows * 12 * columns
         if stock.geometry.norm not in NORMS or not fits or not pays or self._tree_lost:
             return None
-        tree = Tree(stock, self._scan_instead)
+        tree = Tree(stock, self._fallback(Planner._scan_instead))
         if columns > 6:
             visits = tree.visits_per_query(queries[sample_rows(len(queries), 16)], k)
             self._tree_lost = visits * (40 + 5 * columns) > self._scan_cost(stock) + 400 * k
@@ -225,7 +230,7 @@ class Planner:
         return clusters.Clusters(
             stock,
             self._codings(stock)[0],
-            self._finer_scan,
+            self._fallback(Planner._finer_scan),
             count,
             rounds,
             lambda centres: _euclidean(centres, stock.threads),
@@ -235,7 +240,15 @@ class Planner:
         stock = self._stock
         assert stock is not None
         coding = self._codings(stock)[0]
-        return Scan(stock, coding, self._finer_scan) if coding.is_compact else self._float_scan(stock, coding)
+        return (
+            Scan(stock, coding, self._fallback(Planner._finer_scan))
+            if coding.is_compact
+            else self._float_scan(stock, coding)
+        )
+
+    def _fallback(self, choose: Callable[["Planner", int], Engine]) -> Callable[[int], Engine]:
+        """An engine must not keep its planner alive: the cycle would hold each block read from disk in memory."""
+        return partial(choose, weakref.proxy(self))
 
     def _scan_instead(self, queries: int) -> Engine:
         if queries < 64:
@@ -258,7 +271,8 @@ class Planner:
             return Scan(part, coding, lambda _: plain) if len(part) else plain
 
         streamed = Streamed(len(stock.data), _CELLS_PER_FLOAT_BLOCK // stock.geometry.columns, scan_block)
-        return _BySize(lambda queries: streamed if queries >= 6 or self._settings.engine != "auto" else self._plain)
+        for_few = self._plain if self._settings.engine == "auto" else streamed
+        return _BySize(lambda queries: streamed if queries >= 6 else for_few)
 
 
 class _BySize:

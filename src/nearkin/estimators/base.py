@@ -1,7 +1,7 @@
 """What the drop-in estimators share: their settings, the checks on their input, and the index."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy import sparse
@@ -15,6 +15,7 @@ from nearkin.estimators.checks import check_choice, check_count
 from nearkin.estimators.metric import effective_metric, index_arguments
 from nearkin.estimators.precomputed import Precomputed, checked_distances
 from nearkin.search import Index
+from nearkin.search.inputs import is_dask, settled
 
 NO_TARGET = "no_validation"
 
@@ -37,6 +38,8 @@ class NeighborsBase(BaseEstimator):
     engine: str = "auto"
     device: str = "cpu"
 
+    _leaves_rows_on_cluster: ClassVar[bool] = False
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
@@ -51,6 +54,14 @@ class NeighborsBase(BaseEstimator):
     def _fit_X(self) -> Any:
         """The training rows, under the name by which Isomap and other users of these estimators read them."""
         return self._index.vectors()
+
+    @property
+    def _on_cluster(self) -> bool:
+        return isinstance(self._index, Index) and self._index.on_cluster
+
+    @property
+    def _own_queries(self) -> Any:
+        return self._index.deferred_vectors() if self._on_cluster else self._fit_X
 
     def _check_settings(self) -> None:
         check_choice("algorithm", self.algorithm, ("auto", "ball_tree", "kd_tree", "brute"))
@@ -78,15 +89,23 @@ class NeighborsBase(BaseEstimator):
         return y
 
     def _checked(self, X: Any, y: Any = NO_TARGET, reset: bool = False) -> tuple[Any, Any]:
+        y = y.compute() if is_dask(y) else y
+        if is_dask(X):
+            X = settled(X) if self._leaves_rows_on_cluster and self.metric != "precomputed" else X.compute()
         if self.metric == "precomputed":
             distances = checked_distances(X)
             X = distances if sparse.issparse(X) else X
         finite = "allow-nan" if self.metric == "nan_euclidean" else True
         options = {"reset": reset, "accept_sparse": "csr", "ensure_all_finite": finite}
+        on_cluster = is_dask(X)
+        if on_cluster:  # the index checks the values, so scikit-learn needs to see only the shape
+            options["ensure_all_finite"] = False
+        seen = np.broadcast_to(0.0, X.shape) if on_cluster else X
         if y is NO_TARGET:
-            X = validate_data(self, X, **options)
+            seen = validate_data(self, seen, **options)
         else:
-            X, y = validate_data(self, X, y, multi_output=True, **options)
+            seen, y = validate_data(self, seen, y, multi_output=True, **options)
+        X = X if on_cluster else seen
         if self.metric == "haversine" and sparse.issparse(X):
             raise InputError(
                 "Metric 'haversine' not valid for sparse input. Pass latitudes and longitudes as an array."

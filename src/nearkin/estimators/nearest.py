@@ -33,7 +33,7 @@ class _KNeighborsPredictor(KNeighborsMixin, Predictor):
         if queries is None or self._electorate.total <= self.n_samples_fit_:  # heavy rows may be more than k
             self._check_k(k, queries)
         if queries is None:
-            found = self._electorate.held_out(np.arange(self.n_samples_fit_), k, vectors=self._fit_X)
+            found = self._electorate.held_out(np.arange(self.n_samples_fit_), k, vectors=self._own_queries)
         else:
             found = self._electorate.neighbours(queries, k)
         return found.votes(k, self._weighting())

@@ -18,7 +18,7 @@ class _RadiusPredictor(RadiusNeighborsMixin, Predictor):
     def _votes(self, X: Any) -> Votes:
         queries = self._queries(X)
         if queries is None:
-            found = self._electorate.within(self._fit_X, self.radius, np.arange(self.n_samples_fit_))
+            found = self._electorate.within(self._own_queries, self.radius, np.arange(self.n_samples_fit_))
         else:
             found = self._electorate.within(queries, self.radius)
         return found.votes(None, self._weighting())

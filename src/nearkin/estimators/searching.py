@@ -154,6 +154,8 @@ class NearestNeighbors(KNeighborsMixin, RadiusNeighborsMixin):
     n_neighbors: Any = 5
     radius: Any = 1.0
 
+    _leaves_rows_on_cluster = True
+
     def fit(self, X: Any, y: Any = None) -> Self:
         """Index a copy of X, of shape (rows, columns)."""
         self._fit_index(X)

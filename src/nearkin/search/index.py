@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from nearkin import storage
-from nearkin.errors import InputError
+from nearkin.errors import InputError, ModelFileError
 from nearkin.kernels.measuring import NO_ROW, drop_own_rows
 from nearkin.search import inputs, saving
+from nearkin.search.deferred import Deferred
 from nearkin.search.engine import Answers, Engine, merged
 from nearkin.search.gathering import Gathering, check_size
 from nearkin.search.metrics import Hamming, Precomputed, make_metric
@@ -22,6 +23,7 @@ from nearkin.search.segment import Segment, compressed, stack, tidied
 from nearkin.threads import slices
 
 _PLACES_AT_ONCE = 1 << 23
+_CELLS_AT_ONCE = 1 << 22
 
 
 class Index:
@@ -31,7 +33,8 @@ class Index:
     ----------
     data : array of shape (rows, columns)
         Any numeric NumPy array, SciPy sparse matrix or tensor. The index keeps its own copy. A read-only
-        memory-mapped array, or the path of a `.npy` file, is instead searched where it lies.
+        memory-mapped array, or the path of a `.npy` file, is instead searched where it lies, and a Dask array on the
+        workers of the current cluster.
     metric : str or callable
         euclidean, manhattan, chebyshev, minkowski, cosine, hamming, jaccard, correlation, haversine, mahalanobis,
         seuclidean, sqeuclidean, nan_euclidean, one of SciPy's other names, "precomputed", or a function of two rows.
@@ -79,15 +82,13 @@ class Index:
             raise InputError(f"The data are empty (shape {matrix.shape}). An index needs at least one row and column.")
         self.metric, self.n_columns, self._sparse = metric, matrix.shape[1], inputs.is_sparse(matrix)
         on_disk, gaps = inputs.is_on_disk(data), callable(metric) or str(metric).lower() == "nan_euclidean"
-        copy_as = None if on_disk else inputs.stored_dtype(matrix, str(metric).lower() == "hamming")
-        matrix = inputs.checked(matrix, "data", gaps=gaps, copy_as=copy_as, threads=threads)
+        self.on_cluster = inputs.is_dask(matrix)
+        if not self.on_cluster:  # there, the workers check and copy
+            copy_as = None if on_disk else inputs.stored_dtype(matrix, str(metric).lower() == "hamming")
+            matrix = inputs.checked(matrix, "data", gaps=gaps, copy_as=copy_as, threads=threads)
         self._metric = make_metric(metric, matrix, p, feature_weights, metric_params)
-        self._metric.check(matrix, "data")
-        precomputed = isinstance(self._metric, Precomputed)
-        if precomputed and matrix.shape[0] != matrix.shape[1]:
-            raise InputError(f"Precomputed distances must be a square matrix, not of the shape {matrix.shape}.")
-        built = engine_for(matrix, self._metric, self._settings, on_disk)
-        self._segments: tuple[Segment, ...] = (Segment(matrix, 0, built, pinned=on_disk or precomputed),)
+        first = self._sharded(matrix, "data") if self.on_cluster else self._first_segment(matrix, on_disk)
+        self._segments: tuple[Segment, ...] = (first,)
         self._issued = matrix.shape[0]
         self._changing = threading.Lock()
 
@@ -112,6 +113,10 @@ class Index:
         if len(located) == 1:
             return values
         return values[np.argsort(np.concatenate([np.flatnonzero(here) for _, here, _ in located]))]
+
+    def deferred_vectors(self) -> Deferred:
+        """As `vectors`, to pass as queries, which are then fetched a batch at a time."""
+        return Deferred(self.vectors, self.row_numbers, self.n_columns)
 
     def search(self, queries: Any, k: int, *, allowed: Any = None) -> tuple[np.ndarray, np.ndarray]:
         """The k nearest rows to each query: their distances and numbers, each of shape (queries, k).
@@ -152,13 +157,17 @@ class Index:
         """Store more rows, and return their numbers, which continue the count."""
         if isinstance(self._metric, Precomputed):
             raise InputError("Rows cannot be added to precomputed distances. Build a new index from the larger matrix.")
-        matrix = self._admit(rows, "new rows", copy=True)
+        if self.on_cluster and inputs.cluster_of(rows):
+            matrix = inputs.as_matrix(rows, "new rows", self.n_columns)
+            segment = self._sharded(matrix, "new rows") if len(matrix) else None
+        else:
+            matrix = self._admit(rows, "new rows", copy=True)
+            segment = Segment(matrix, 0, self._engine_for(matrix)) if matrix.shape[0] else None
         with self._changing:
             first = self._issued
             self._issued += matrix.shape[0]
-            if matrix.shape[0]:
-                segment = Segment(matrix, first, self._engine_for(matrix))
-                self._segments = tidied([*self._segments, segment], self._engine_for)
+            if segment:
+                self._segments = tidied([*self._segments, replace(segment, numbers=first)], self._engine_for)
         return np.arange(first, first + matrix.shape[0])
 
     def remove(self, rows: Any) -> None:
@@ -172,6 +181,8 @@ class Index:
         """Write the live rows, their numbers, the metric and `recall` to a file that `nearkin.load` opens."""
         with self._changing:
             segments, issued = self._segments, self._issued
+        if self.on_cluster:
+            raise ModelFileError(f"Cannot save {path}: the rows are on a Dask cluster. Index array.compute() instead.")
         saving.write(path, segments, issued, self._metric, self._settings.recall, self._sparse)
 
     @classmethod
@@ -205,12 +216,35 @@ class Index:
             for fields in state["_segments"]
         )
 
+    def _first_segment(self, matrix: Any, on_disk: bool) -> Segment:
+        precomputed = isinstance(self._metric, Precomputed)
+        if on_disk and not precomputed:
+            for block in slices(len(matrix), max(1, _CELLS_AT_ONCE // self.n_columns)):
+                with inputs.numbering(range(block.start, block.stop)):
+                    self._metric.check(matrix[block], "data")
+        else:
+            self._metric.check(matrix, "data")
+        if precomputed and matrix.shape[0] != matrix.shape[1]:
+            raise InputError(f"Precomputed distances must be a square matrix, not of the shape {matrix.shape}.")
+        return Segment(matrix, 0, self._engine_for(matrix, on_disk), pinned=on_disk or precomputed)
+
+    def _sharded(self, matrix: Any, what: str) -> Segment:
+        from nearkin.search.shards import Shards
+
+        if isinstance(self._metric, Precomputed):
+            raise InputError("Precomputed distances cannot be searched on a cluster. Pass the vectors, or .compute().")
+        dtype = inputs.stored_dtype(matrix, isinstance(self._metric, Hamming))
+        shards = Shards(matrix, dtype, self._metric, self._settings, what)
+        return Segment(shards, 0, shards, pinned=True)
+
     def _engine_for(self, matrix: Any, on_disk: bool = False) -> Engine:
+        if hasattr(matrix, "nearest"):  # shards are their own engine
+            return matrix
         return engine_for(matrix, self._metric, self._settings, on_disk)
 
     def _admit(self, values: Any, what: str, copy: bool = False) -> Any:
         """Checked rows, in a type that the kernels take, and sparse only if the data are."""
-        matrix = inputs.as_matrix(values, what, self.n_columns)
+        matrix = inputs.as_matrix(values.compute() if inputs.is_dask(values) else values, what, self.n_columns)
         if inputs.is_sparse(matrix) != self._sparse:
             matrix = inputs.to_sparse(matrix, what) if self._sparse else matrix.toarray()
         copy_as = inputs.stored_dtype(matrix, isinstance(self._metric, Hamming)) if copy else None
@@ -234,8 +268,15 @@ class _Search:
     def __init__(self, index: Index, queries: Any, allowed: Any) -> None:
         self._segments = segments = index._segments
         self._allowed = inputs.as_allowed(allowed, index._issued)
-        self._own = None
-        if queries is not None:
+        self._own, self._admit = None, index._admit
+        if queries is None and any(segment.pinned for segment in segments):
+            queries = index.deferred_vectors()
+            self._own = queries.numbers
+        if isinstance(queries, Deferred):
+            self._queries: Any = queries
+        elif inputs.cluster_of(queries):
+            self._queries = inputs.as_matrix(queries.persist(), "queries", index.n_columns)
+        elif queries is not None:
             self._queries = index._admit(queries, "queries")
         elif segments:
             self._own = np.concatenate([segment.live_numbers() for segment in segments])
@@ -261,9 +302,19 @@ class _Search:
         queries = self._queries if lines is None else self._queries[lines]
         if not (self._segments and len(radii)):
             return Answers.blank(len(radii), k)
-        if self._own is None:
+        own = self._own if lines is None or self._own is None else self._own[lines]
+        if not (isinstance(queries, Deferred) or inputs.is_dask(queries)):
+            return self._without_own(queries, k, radii, own)
+        answers = Answers.unwritten(len(radii), k)
+        for batch in slices(len(radii), max(1, _CELLS_AT_ONCE // queries.shape[1])):
+            with inputs.numbering(range(batch.start, batch.stop) if lines is None else lines[batch]):
+                fetched = self._admit(queries[batch], "queries")
+            answers.put(batch, self._without_own(fetched, k, radii[batch], None if own is None else own[batch]))
+        return answers
+
+    def _without_own(self, queries: Any, k: int, radii: np.ndarray, own: np.ndarray | None) -> Answers:
+        if own is None:
             return self._across_segments(queries, k, radii)
-        own = self._own if lines is None else self._own[lines]
         answers = Answers.unwritten(len(radii), k)
         for batch in slices(len(radii), max(1 << 12, _PLACES_AT_ONCE // k)):
             found = self._across_segments(queries[batch], k + 1, radii[batch])

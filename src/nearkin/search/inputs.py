@@ -1,6 +1,9 @@
 """The door: what callers pass becomes arrays that kernels can trust, or a clear error."""
 
+import re
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from numbers import Integral
 from pathlib import Path
 from typing import Any
@@ -24,6 +27,30 @@ def is_on_disk(values: Any) -> bool:
     return isinstance(values, np.memmap) and values.mode == "r"
 
 
+def is_dask(values: Any) -> bool:
+    return "dask.array" in sys.modules and isinstance(values, sys.modules["dask.array"].Array)
+
+
+def cluster_of(values: Any) -> Any:
+    """The client that would compute a Dask array. None for other values, and where this process would compute it."""
+    if not is_dask(values):
+        return None
+    from dask.base import get_scheduler
+
+    return getattr(get_scheduler(), "__self__", None)
+
+
+def settled(values: Any) -> Any:
+    """A Dask array learns its size if it is on a cluster, and is otherwise computed. Other values pass."""
+    if not is_dask(values):
+        return values
+    if not cluster_of(values):
+        return values.compute()
+    if not isinstance(values._meta, np.ndarray):
+        raise InputError("On a cluster, a Dask array's chunks must be NumPy arrays. Convert them with map_blocks.")
+    return values.copy().compute_chunk_sizes() if np.isnan(values.size) else values
+
+
 def open_vectors(path: Path) -> np.ndarray:
     try:
         return np.lib.format.open_memmap(path, mode="r")
@@ -35,7 +62,11 @@ def open_vectors(path: Path) -> np.ndarray:
 
 def as_matrix(values: Any, what: str, columns: int | None = None) -> Any:
     """A two-dimensional array of real numbers, or canonical CSR, copied only where that is needed to make it one."""
-    matrix = to_sparse(values, what) if is_sparse(values) else _as_array(values, what)
+    values = settled(values)
+    if is_dask(values):
+        _check_real(matrix := values, what)
+    else:
+        matrix = to_sparse(values, what) if is_sparse(values) else _as_array(values, what)
     if matrix.ndim == 1:  # a flat list is one column, unless the width says that it is one row
         matrix = matrix.reshape((-1, 1) if columns in (None, 1) else (1, -1))
     if matrix.ndim != 2:
@@ -134,6 +165,15 @@ def _refuse(value: float, row: int, column: int, what: str) -> None:
     if np.isinf(value):
         raise InputError(f"{where} is infinity. Replace or drop it.")
     raise InputError(f"{where} is {value:.3g}, too large to square. Rescale the values to below {LARGEST:g}.")
+
+
+@contextmanager
+def numbering(numbers: range | np.ndarray) -> Iterator[None]:
+    """Around the checks of some rows of a larger matrix, so that an error names the row by its number there."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(re.sub(r"(?<=^Row )\d+", lambda row: str(numbers[int(row[0])]), str(error))) from None
 
 
 def as_k(k: Any, available: int, which: str) -> int:

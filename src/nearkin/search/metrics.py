@@ -12,6 +12,7 @@ import numpy as np
 from nearkin.errors import InputError
 from nearkin.search.geometry import Geometry, sample_of
 from nearkin.search.inputs import LARGEST, is_sparse
+from nearkin.search.moments import spread
 
 _ROUNDING = 2.0**-52
 _SMALLEST = 1 / LARGEST
@@ -90,8 +91,8 @@ class StandardisedEuclidean(Euclidean):
 
     def __init__(self, data: Any, feature_weights: np.ndarray | None, V: Any = None) -> None:
         if V is None:
-            V = _dense(data, "seuclidean").var(axis=0, ddof=min(1, len(data) - 1), dtype=float)
-            V[(V == 0) | (data == data[0]).all(axis=0)] = 1  # a constant column adds the same to every distance
+            V = spread(_dense(data, "seuclidean"), pairwise=False)
+            V[V == 0] = 1  # a constant column adds the same to every distance
         variances = _as_parameter(V, "V", (data.shape[1],))
         if (variances < _SMALLEST**2).any():
             raise InputError(f"V must be above 0, but is {variances.min():g} for column {variances.argmin()}.")
@@ -108,7 +109,7 @@ class Mahalanobis(Metric):
         square = (data.shape[1], data.shape[1])
         if VI is None:
             if V is None:
-                V = np.cov(_dense(data, "mahalanobis"), rowvar=False, ddof=min(1, len(data) - 1)).reshape(square)
+                V = spread(_dense(data, "mahalanobis"), pairwise=True)
             balanced, sizes = _balanced(_as_parameter(V, "V", square))
             VI = np.linalg.pinv(balanced, hermitian=True, rtol=1e-12) / np.outer(sizes, sizes)
         inverse = _as_parameter(VI, "VI", square)

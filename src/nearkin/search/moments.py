@@ -1,0 +1,50 @@
+"""Variances and covariances, summed over fixed blocks of rows in a fixed order.
+
+So they need little memory, and do not depend on whether the rows are in memory, on disk or on workers.
+"""
+
+from functools import reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nearkin.search import inputs
+from nearkin.threads import slices
+
+_CELLS_PER_BLOCK = 1 << 21
+
+
+class _Moments(NamedTuple):
+    rows: int
+    mean: np.ndarray
+    scatter: np.ndarray  # the sum of squares, or of outer products, about the mean
+
+
+def spread(data: Any, pairwise: bool) -> np.ndarray:
+    """Each column's sample variance or, `pairwise`, their covariance matrix. A constant column has exactly 0."""
+    size, origin = max(1, _CELLS_PER_BLOCK // data.shape[1]), np.array(data[0], float)
+    blocks = slices(len(data), size)
+    if inputs.is_dask(data):
+        from dask import delayed
+
+        pieces = data.rechunk((size, -1), method="tasks").to_delayed().ravel()
+        parts = (delayed(_of)(piece, at, origin, pairwise) for piece, at in zip(pieces, blocks, strict=True))
+        total = reduce(delayed(_joined), parts).compute()
+    else:
+        total = reduce(_joined, (_of(data[at], at, origin, pairwise) for at in blocks))
+    return total.scatter / max(1, total.rows - 1)
+
+
+def _of(block: Any, at: slice, origin: np.ndarray, pairwise: bool) -> _Moments:
+    with inputs.numbering(range(at.start, at.stop)):
+        rows = inputs.checked(inputs.as_matrix(block, "data"), "data", gaps=False, copy_as=np.dtype(float), threads=1)
+    rows -= origin
+    mean = rows.mean(axis=0)
+    rows -= mean
+    return _Moments(len(rows), mean, rows.T @ rows if pairwise else np.square(rows, out=rows).sum(axis=0))
+
+
+def _joined(earlier: _Moments, later: _Moments) -> _Moments:
+    rows, gap = earlier.rows + later.rows, later.mean - earlier.mean
+    between = (np.outer(gap, gap) if later.scatter.ndim == 2 else gap * gap) * (earlier.rows * later.rows / rows)
+    return _Moments(rows, earlier.mean + gap * (later.rows / rows), earlier.scatter + later.scatter + between)

@@ -2,13 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from nearkin.cli import options, summaries
+from nearkin.cli import cluster, options, summaries
 from nearkin.cli.outputs import beside, check_outputs, check_table_output, text_columns
 from nearkin.cli.running import Command
 from nearkin.cli.terminal import show_json, tell
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
     import polars as pl
 
     from nearkin.reading import Source
-    from nearkin.tables import Predictions, TableModel
+    from nearkin.tables import Predictions
 
 
 @click.command(cls=Command)
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
 @click.option("--coverage", default=0.9, metavar="SHARE", help="How often the truth should lie within lower to upper.")
 @options.file_options
 @options.computing
+@click.option("--scheduler", metavar="ADDRESS", help="Predict on this Dask cluster. It needs nearkin[dask].")
 def predict(
     model_file: str,
     table: str,
@@ -39,6 +41,7 @@ def predict(
     files: Any,
     threads: int | None,
     device: str,
+    scheduler: str | None,
     **rule: Any,
 ) -> None:
     """Predict every row of a table.
@@ -56,11 +59,17 @@ def predict(
 
     check_table_output(output, as_json)
     check_outputs([output], [model_file, table], overwrite)
-    model, tally = TableModel.load(model_file, threads, device), _Tally()
-    batches = read_batches(table, files, model.layouts)
-    first = next(batches)
-    answered = _answer(model, chain([first], batches), rule, tally)
-    write_table(answered, output, verbatim=verbatim, maybe_numbers=text_columns(first))
+    with nullcontext() if scheduler is None else cluster.connected(scheduler) as client:
+        threads = 1 if client and threads is None else threads  # each of a worker's threads takes tasks of its own
+        model, tally = TableModel.load(model_file, threads, device), _Tally()
+        batches = read_batches(table, files, model.layouts)
+        first = next(batches)
+        batches = chain([first], batches)
+        if client:
+            predicted = cluster.predicted(client, model, first, batches, rule)
+        else:
+            predicted = ((batch, model.predict(batch, **rule)) for batch in batches)
+        write_table(_answer(predicted, tally), output, verbatim=verbatim, maybe_numbers=text_columns(first))
     if as_json:
         show_json(vars(tally) | {"output": output})
     else:
@@ -93,10 +102,7 @@ class _Tally:
             yield f"Wrote {counted(self.rows, 'prediction')} to {output}."
 
 
-def _answer(
-    model: "TableModel", batches: Iterable["Source"], rule: dict[str, Any], tally: _Tally
-) -> Iterator["pl.DataFrame"]:
-    for batch in batches:
-        predictions = model.predict(batch, **rule)
+def _answer(predicted: Iterable[tuple["Source", "Predictions"]], tally: _Tally) -> Iterator["pl.DataFrame"]:
+    for batch, predictions in predicted:
         tally.count(batch, predictions)
         yield beside(batch.native, predictions.columns())

@@ -41,7 +41,6 @@ def time_both(build: Callable[[np.ndarray], Search], work: workloads.Workload) -
     search = build(work.data)
     search(work.queries[:2000], work.k)
     searching, rows = best_of(lambda: search(work.queries, work.k))
-    del search
     return best_of(lambda: build(work.data)(work.queries, work.k))[0], searching, rows
 
 

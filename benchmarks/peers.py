@@ -49,7 +49,9 @@ def faiss(data: np.ndarray, queries: np.ndarray, k: int, metric: str, blas: bool
         index = faiss.IndexBinaryFlat(8 * data.shape[1])
         index.use_heap = blas  # its two ways to select
     else:
-        data, queries = _for_euclidean_search(metric, *(each.astype(np.float32, copy=False) for each in (data, queries)))
+        data, queries = _for_euclidean_search(
+            metric, *(each.astype(np.float32, copy=False) for each in (data, queries))
+        )
         kinds = {"manhattan": faiss.METRIC_L1, "chebyshev": faiss.METRIC_Linf, "cosine": faiss.METRIC_INNER_PRODUCT}
         faiss.cvar.distance_compute_blas_threshold = 1 if blas else 2**31 - 1
         index = faiss.IndexFlat(data.shape[1], kinds.get(metric, faiss.METRIC_L2))

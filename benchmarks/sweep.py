@@ -13,7 +13,9 @@ Rng = np.random.Generator
 
 def _clustered(rng: Rng, rows: int, columns: int) -> np.ndarray:
     centres = rng.standard_normal((_log_uniform(rng, 2, 300), columns))
-    return centres[rng.integers(len(centres), size=rows)] + 10 ** rng.uniform(-3, -1) * rng.standard_normal((rows, columns))
+    return centres[rng.integers(len(centres), size=rows)] + 10 ** rng.uniform(-3, -1) * rng.standard_normal(
+        (rows, columns)
+    )
 
 
 def _flat(rng: Rng, rows: int, columns: int) -> np.ndarray:
@@ -78,5 +80,9 @@ if __name__ == "__main__":
             print_row([case, label, 1000 * outcome.seconds, outcome.peer, 1000 * outcome.peer_seconds, outcome.ratio])
     ratios = np.array([outcome.ratio for outcome in outcomes])
     long = ratios[[outcome.peer_seconds > 0.05 for outcome in outcomes]]
-    print(f"\nGeometric mean {np.exp(np.log(ratios).mean()):.2f}. Slower than the peer: {(ratios < 1).sum()} of {len(ratios)}.")
-    print(f"Where the peer takes over 50 ms: geometric mean {np.exp(np.log(long).mean()):.2f}, under 2x: {(long < 2).sum()} of {len(long)}.")
+    print(
+        f"\nGeometric mean {np.exp(np.log(ratios).mean()):.2f}. Slower than the peer: {(ratios < 1).sum()} of {len(ratios)}."
+    )
+    print(
+        f"Where the peer takes over 50 ms: geometric mean {np.exp(np.log(long).mean()):.2f}, under 2x: {(long < 2).sum()} of {len(long)}."
+    )

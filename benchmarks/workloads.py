@@ -78,7 +78,9 @@ def checked_lines(workload: Workload) -> np.ndarray:
 
 def reference(workload: Workload) -> np.ndarray:
     """All distances from the queries that are checked."""
-    return cdist(workload.queries[checked_lines(workload)], workload.data, workload.metric.replace("manhattan", "cityblock"))
+    return cdist(
+        workload.queries[checked_lines(workload)], workload.data, workload.metric.replace("manhattan", "cityblock")
+    )
 
 
 def share_right(distances: np.ndarray, rows: np.ndarray) -> float:

@@ -9,7 +9,7 @@ from search.samples import EUCLIDEAN_METRICS, KINDS, METRICS, problem
 
 from nearkin import Index
 from nearkin.kernels import instructions
-from nearkin.search import plain, screening
+from nearkin.search import plain
 
 ENGINES = ("plain", "tree", "scan", "clusters", "auto", "torch-cpu", "torch-cuda")
 
@@ -222,7 +222,7 @@ def measured(monkeypatch):
         monkeypatch.setattr(module, name, counting)
 
     count(plain, "exhaustive", lambda first, last, _, queries, *__: (last - first) * len(queries))
-    count(screening, "shortlisted", lambda _, spans, strays, *__: spans[:, 1].sum() + len(strays) * len(spans))
+    count(plain, "shortlisted", lambda _, spans, strays, *__: spans[:, 1].sum() + len(strays) * len(spans))
     return calls
 
 

@@ -68,6 +68,16 @@ angle_sums = over_columns(_angle_terms, 3)
 weighted_sum = over_columns(lambda x, _, w: w * x)
 
 
+@emitted(types.int64)
+def _differing_bytes(a: Memory, b: Memory) -> Value:
+    def add_many(at: Value, count: Value) -> list[Value]:
+        return [count + a.load(at, 32).differs(b.load(at, 32)).bits().apply("ctpop")]
+
+    whole = a.size & -32
+    counts = loop(0, whole, 32, [a.size.like(0)], add_many)
+    return loop(whole, a.size, 1, counts, lambda at, count: [count + a.load(at).differs(b.load(at)).to(I64)])[0]
+
+
 @helper
 def _rescaled_norm(a: np.ndarray, b: np.ndarray, weights: np.ndarray, p: float) -> float:
     """The p-norm of the differences where their powers overflow or underflow. It skips missing cells."""
@@ -152,6 +162,12 @@ def haversine(a: np.ndarray, b: np.ndarray, _weights: np.ndarray, _: float) -> f
 @helper(inline=True)
 def hamming(a: np.ndarray, b: np.ndarray, weights: np.ndarray, total_weight: float) -> float:
     return _mismatches(a, b, weights) / total_weight
+
+
+@helper(inline=True)
+def byte_hamming(a: np.ndarray, b: np.ndarray, _: np.ndarray, columns: float) -> float:
+    """Unweighted, on bytes. A count is exact in any order, so this gives `hamming`'s bits several times sooner."""
+    return _differing_bytes(a, b) / columns
 
 
 @helper(inline=True)

@@ -7,14 +7,16 @@ from functools import cache
 from typing import Any
 
 import numpy as np
+from numba import types
 
 from nearkin.kernels.compiling import helper, kernel
 from nearkin.kernels.distances import formula_named
-from nearkin.kernels.emitting import prefetch_row
+from nearkin.kernels.emitting import Memory, Value, emitted, loop, prefetch_row
 from nearkin.kernels.selection import offer, precedes, sort_heap
 
 NO_ROW = np.iinfo(np.int64).max
-_ROWS_AHEAD = 6
+SMALL_SORT = 16
+_ROWS_AHEAD = 12
 _CROWDED_BUCKET = 24
 
 
@@ -53,6 +55,21 @@ def exhaustive(name: str) -> Any:
     return measure_all
 
 
+@emitted(types.void)
+def _sort_few(keys: Memory, rows: Memory, size: Value) -> None:
+    """As `_sort`, for at most SMALL_SORT pairs: each one's place is the number that precede it."""
+    all_keys, all_rows, present = keys.load(0, SMALL_SORT), rows.load(0, SMALL_SORT), (size.like(1) << size) - 1
+
+    def place(at: Value) -> list[Value]:
+        key, row = keys.load(at), rows.load(at)
+        before = ((all_keys < key) | (all_keys.equals(key) & (all_rows < row))).bits() & present
+        keys.store(keys.size + before.apply("ctpop"), key)
+        rows.store(rows.size + before.apply("ctpop"), row)
+        return []
+
+    loop(0, size, 1, [], place)
+
+
 @helper
 def _sort(keys: np.ndarray, rows: np.ndarray, size: int, low: float, high: float, ends: np.ndarray) -> None:
     """Sort line 0 of (keys, rows) into line 1. Buckets do most of it, with no branch to mispredict."""
@@ -88,7 +105,7 @@ def _sort(keys: np.ndarray, rows: np.ndarray, size: int, low: float, high: float
 
 @cache
 def shortlisted(name: str) -> Any:
-    """The kernel that measures each query's candidates and the `strays`, and writes the answer on its line."""
+    """The kernel that measures each query's candidates and the `common` rows, and writes the answer on its line."""
     formula = formula_named(name)
 
     @kernel(variant=name)
@@ -96,7 +113,7 @@ def shortlisted(name: str) -> Any:
         data: np.ndarray,
         candidates: np.ndarray,
         spans: np.ndarray,
-        strays: np.ndarray,
+        common: np.ndarray,
         queries: np.ndarray,
         lines: np.ndarray,
         weights: np.ndarray,
@@ -116,17 +133,21 @@ def shortlisted(name: str) -> Any:
             prefetch_row(rows, following)
             for at in range(min(count, _ROWS_AHEAD)):
                 prefetch_row(data, candidates[start + at])
-            size, low, high = np.uint64(0), np.inf, 0.0
-            for at in range(count + len(strays)):
+            size, low, high, radius, point = np.uint64(0), np.inf, 0.0, radii[query], queries[query]
+            for at in range(count + len(common)):
                 if at + _ROWS_AHEAD < count:
                     prefetch_row(data, candidates[np.uint64(start + at + _ROWS_AHEAD)])
-                row = candidates[np.uint64(start + at)] if at < count else strays[at - count]
-                distance = formula(queries[query], data[np.uint64(row)], weights, number)
+                row = candidates[np.uint64(start + at)] if at < count else common[at - count]
+                distance = formula(point, data[np.uint64(row)], weights, number)
                 keys[0, size], scratch[0, size] = distance, row
-                size += np.uint64(distance <= radii[query])
+                if distance <= radius:
+                    size += np.uint64(1)
                 low, high = min(low, distance), max(high, distance)
             found = np.int64(size)
-            _sort(keys, scratch, found, low, min(high, radii[query]), scratch[3])
+            if found <= SMALL_SORT:
+                _sort_few(keys, scratch, found)
+            else:
+                _sort(keys, scratch, found, low, min(high, radius), scratch[3])
             for place in range(min(k, found)):
                 distances[line, place], rows[line, place] = keys[1, place], scratch[1, place]
             for place in range(found, k):

@@ -61,7 +61,9 @@ def _interleaver(coding: Coding, lanes: int) -> Any:
     @emitted(types.void)
     def interleave(source: Memory, words: Value, target: Memory, lane: Value) -> None:
         def place(word: Value) -> list[Value]:
-            target.store((word * lanes + lane) * coding.word_bytes, source.load(word * coding.word_bytes, None, coding.word))
+            target.store(
+                (word * lanes + lane) * coding.word_bytes, source.load(word * coding.word_bytes, None, coding.word)
+            )
             return []
 
         loop(0, words, 1, [], place)

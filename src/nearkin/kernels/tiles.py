@@ -109,7 +109,9 @@ class Tile:
             return query_terms.load((slot + query) * QUERY_TERMS + term).spread(self.lanes)
 
         found = [
-            self.score(totals[at * per_pair : (at + 1) * per_pair], partial(row_term, vector), partial(query_term, query))
+            self.score(
+                totals[at * per_pair : (at + 1) * per_pair], partial(row_term, vector), partial(query_term, query)
+            )
             for at, (query, vector) in enumerate(pairs)
         ]
         passed = [score <= query_term(query, GATE) for score, (query, _) in zip(found, pairs, strict=True)]

@@ -123,9 +123,19 @@ def _split(points: np.ndarray, rows: np.ndarray, start: int, middle: int, stop: 
 
 @kernel(variant="any")
 def arrange(
-    nodes: Nodes, start: int, stop: int, whole: bool, strayed: np.ndarray, stack: np.ndarray, leaves: np.ndarray
+    nodes: Nodes,
+    start: int,
+    stop: int,
+    whole: bool,
+    finest: int,
+    strayed: np.ndarray,
+    stack: np.ndarray,
+    leaves: np.ndarray,
 ) -> int:
-    """Split the leaves from `start` to `stop` once and return where, or split them wholly and record their boxes."""
+    """Split the leaves from `start` to `stop` once and return where, or split them wholly and record their boxes.
+
+    Runs of at most `finest` leaves stay in the order that they have.
+    """
     waiting = 0
     while True:
         if stop - start == 1:
@@ -141,7 +151,8 @@ def arrange(
         while child * FAN < stop - start:
             child *= FAN
         middle = start + (stop - start + child) // (2 * child) * child
-        _split(nodes.points, nodes.rows, start * LEAF, middle * LEAF, stop * LEAF, strayed)
+        if stop - start > finest:
+            _split(nodes.points, nodes.rows, start * LEAF, middle * LEAF, stop * LEAF, strayed)
         if not whole:
             return middle
         stack[waiting], waiting, stop = stop, waiting + 1, middle

@@ -1,13 +1,12 @@
 """Approximate search: visit only as many groups as a sample of the queries shows to be needed."""
 
 import copy
-from collections.abc import Callable
 
 import numpy as np
 
 from nearkin.kernels.measuring import NO_ROW
 from nearkin.search.clusters import Clusters
-from nearkin.search.engine import Answers, Engine
+from nearkin.search.engine import Answers
 from nearkin.search.geometry import sample_rows
 
 SAMPLE_QUERIES = 500
@@ -16,8 +15,8 @@ _MOST_VISITED_SHARE = 1 / 3  # past this, the exact scan is as fast
 
 
 class Approximate:
-    def __init__(self, clusters: Clusters, recall: float, exact: Callable[[int], Engine]) -> None:
-        self._clusters, self._recall, self._exact = clusters, recall, exact
+    def __init__(self, clusters: Clusters, recall: float) -> None:
+        self._clusters, self._recall = clusters, recall
         self._forget_sample()
 
     def _forget_sample(self) -> None:
@@ -27,13 +26,13 @@ class Approximate:
     def nearest(self, queries: np.ndarray, k: int, radii: np.ndarray, allowed: np.ndarray | None) -> Answers:
         many = len(queries) >= 4 * SAMPLE_QUERIES
         if np.isfinite(radii).any() or (allowed is not None and not many and allowed.mean() < 0.7):
-            return self._exact(len(queries)).nearest(queries, k, radii, allowed)
+            return self._clusters.nearest(queries, k, radii, allowed)
         if many:
             visits = self._visits_needed(queries[sample_rows(len(queries), SAMPLE_QUERIES)], k, allowed, skip=0)
         else:
             visits = self._visits_for_few(queries, k if allowed is None else int(k / allowed.mean()))
         if visits > _MOST_VISITED_SHARE * self._clusters.count:
-            return self._exact(len(queries)).nearest(queries, k, radii, allowed)
+            return self._clusters.nearest(queries, k, radii, allowed)
         engine = copy.copy(self._clusters)
         engine.visits = visits
         answers = engine.nearest(queries, k, radii, allowed)

@@ -17,7 +17,7 @@ from nearkin.search.scan import Scan
 from nearkin.search.screening import Batch, Screening, Stock
 from nearkin.threads import run, slices
 
-NORMS = {"squares": ("euclidean", 2), "gaps": ("manhattan", 1), "widest": ("chebyshev", np.inf)}
+CLUSTERED_NORMS = {"squares": ("euclidean", 2), "gaps": ("manhattan", 1), "widest": ("chebyshev", np.inf)}
 _NEAR_GROUPS = 8
 _CELLS_PER_TASK = 1 << 19
 _SAMPLE_PER_GROUP = 24
@@ -37,12 +37,12 @@ class Clusters(Scan):
     ) -> None:
         """`count` groups, whose centres come from `rounds` of k-means on a sample."""
         self.count, self._rounds, self._euclidean_engine = count, rounds, euclidean_engine
-        self._formula, self._order = NORMS[stock.geometry.norm]
+        self._formula, self._order = CLUSTERED_NORMS[stock.geometry.norm]
         self._radii = np.full(count, -np.inf)
         super().__init__(stock, coding, fallback)
         self.most_queries = int(np.clip((1 << 19) // self.width, 120, 2048))
 
-    def _group(self) -> tuple[list[np.ndarray | range], np.ndarray]:
+    def _group(self) -> tuple[Callable[[int], np.ndarray], np.ndarray, np.ndarray]:
         stock = self.stock
         sample, _ = stock.geometry.embed(
             stock.data, stock.rows(sample_rows(len(stock), _SAMPLE_PER_GROUP * self.count))
@@ -58,7 +58,7 @@ class Clusters(Scan):
         self._centres = np.pad(centres, [(0, 0), (0, self.width - centres.shape[1])])
         self._homes = self.ranked_groups(stock.data, stock.rows(np.arange(len(stock))), 1)[:, 0]
         order, edges = _by_label(self._homes, self.count)
-        return list(np.split(order, edges[1:-1])), self._centres
+        return lambda group: order[edges[group] : edges[group + 1]], np.diff(edges), self._centres
 
     def _note_group(self, group: int, vectors: np.ndarray) -> None:
         self._radii[group] = np.linalg.norm(vectors - self._centres[group], self._order, axis=1).max() * (1 + 1e-9)

@@ -17,9 +17,10 @@ from nearkin.search.deferred import Deferred
 from nearkin.search.engine import Answers, Engine, merged
 from nearkin.search.gathering import Gathering, check_size
 from nearkin.search.metrics import Hamming, Precomputed, make_metric
-from nearkin.search.planner import Settings, engine_for
+from nearkin.search.planner import engine_for
 from nearkin.search.ragged import Ragged
 from nearkin.search.segment import Segment, compressed, stack, tidied
+from nearkin.search.settings import Settings
 from nearkin.threads import slices
 
 _PLACES_AT_ONCE = 1 << 23

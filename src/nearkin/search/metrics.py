@@ -39,6 +39,9 @@ class Metric:
         """A copy of the queries, as the formula takes them."""
         return queries.astype(float, order="C")
 
+    def formula_for(self, exact_queries: np.ndarray) -> str:
+        return self.formula
+
     def geometry(self, data: np.ndarray) -> Geometry | None:
         return None
 
@@ -210,11 +213,16 @@ class Hamming(Metric):
     formula = "hamming"
 
     def exact(self, queries: np.ndarray, data: np.ndarray) -> np.ndarray:
+        if data.dtype == np.uint8 and queries.dtype in (bool, np.uint8) and not self.weighted:
+            return queries.astype(np.uint8, order="C")
         if data.dtype != np.int64:
             return super().exact(queries, data)
         if queries.dtype.kind == "f" and (queries != np.rint(queries)).any():
             raise InputError("The stored category codes are whole numbers, so the queries must be too.")
         return queries.astype(np.int64, order="C")
+
+    def formula_for(self, exact_queries: np.ndarray) -> str:
+        return "byte_hamming" if exact_queries.dtype == np.uint8 else self.formula
 
     def geometry(self, data: np.ndarray) -> Geometry | None:
         if self.weighted:

@@ -5,65 +5,35 @@ many would have paid for it. Costs are rough counts of CPU cycles.
 """
 
 import threading
-import weakref
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from dataclasses import replace
+from functools import cached_property
 from importlib.util import find_spec
-from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from nearkin.errors import InputError, UnavailableError
-from nearkin.kernels import instructions
-from nearkin.kernels.codings import Coding, Dot, codings_for
-from nearkin.kernels.norms import NORMS
-from nearkin.search import clusters
 from nearkin.search.approximate import Approximate
+from nearkin.search.clusters import Clusters
 from nearkin.search.engine import Answers, Engine
 from nearkin.search.foreign import ForeignEngine
 from nearkin.search.geometry import sample_rows
 from nearkin.search.inputs import is_sparse, stored_dtype
-from nearkin.search.metrics import Euclidean, Foreign, Metric, Precomputed
+from nearkin.search.metrics import Foreign, Metric, Precomputed
 from nearkin.search.plain import Plain
-from nearkin.search.scan import Scan
 from nearkin.search.screening import Stock
+from nearkin.search.settings import Settings
 from nearkin.search.streaming import Streamed
 from nearkin.search.tree import Tree
-from nearkin.search.twins import Twins, has_many_twins
-from nearkin.threads import thread_count
+from nearkin.search.twins import Twins, typical_copies
+from nearkin.search.workshop import Workshop
 
-ENGINES = ("auto", "plain", "tree", "scan", "clusters", "torch")
 _CELLS_PER_DISK_BLOCK = 1 << 24
-_CELLS_PER_FLOAT_BLOCK = 1 << 22
 _EUCLIDEAN_AT_HEART = ("euclidean", "sqeuclidean", "cosine", "correlation", "mahalanobis", "haversine")
-_SETUP_COST = 1.5e6
-_CALL_COST = 1.5e5
-_COSTLY_FORMULAS = {"minkowski": 50, "haversine": 40, "cosine": 1.0, "correlation": 1.6, "nan_euclidean": 0.8}
-
-
-@dataclass(frozen=True)
-class Settings:
-    threads: int | None = None
-    recall: float | None = None
-    engine: str = "auto"
-    device: str = "cpu"
-
-    def __post_init__(self) -> None:
-        thread_count(self.threads)
-        if self.engine not in ENGINES:
-            raise InputError(f"There is no engine {self.engine!r}. Choose from {', '.join(ENGINES)}.")
-        if self.recall is not None and not (isinstance(self.recall, Real) and 0 < self.recall <= 1):
-            raise InputError(f"recall must be above 0 and at most 1, not {self.recall!r}.")
-        if str(self.device).partition(":")[0] not in ("cpu", "cuda"):
-            raise InputError(f'device must be "cpu", "cuda" or "cuda:N", not {self.device!r}.')
-        if str(self.device) != "cpu" and self.engine not in ("auto", "torch"):
-            raise InputError(f"The {self.engine} engine runs on the CPU only. Leave out `engine` or `device`.")
-
-    @property
-    def on_torch(self) -> bool:
-        return self.engine == "torch" or str(self.device) != "cpu"
+_SETUP_COST = 2e6  # of building any engine
+_CALL_COST = 2e5  # of one search by a built engine
+_COST_PER_COLUMN = {"minkowski": 50, "haversine": 40, "cosine": 1.0, "correlation": 1.6, "nan_euclidean": 0.8}
+_MOST_ROWS = 2**31 - 64  # the screens number their rows in 32 bits
 
 
 def engine_for(data: Any, metric: Metric, settings: Settings, on_disk: bool = False) -> Engine:
@@ -78,7 +48,7 @@ def engine_for(data: Any, metric: Metric, settings: Settings, on_disk: bool = Fa
         rows = _CELLS_PER_DISK_BLOCK // (data.shape[1] + 16)
         exact = replace(settings, recall=None)
         return Streamed(
-            len(data), rows, lambda block: engine_for(np.array(data[block], dtype, order="C"), metric, exact)
+            len(data), rows, lambda block, _: engine_for(np.array(data[block], dtype, order="C"), metric, exact)
         )
     if isinstance(metric, Foreign):
         return ForeignEngine(data, metric, settings.threads)
@@ -102,186 +72,94 @@ def _check_torch_serves(data: Any, metric: Metric, device: str) -> None:
 class Planner:
     def __init__(self, data: np.ndarray, metric: Metric, settings: Settings, members: np.ndarray | None = None) -> None:
         self._data, self._metric, self._settings, self._members = data, metric, settings, members
-        self._rows = len(data if members is None else members)
+        self._rows, self._columns = len(data if members is None else members), data.shape[1]
+        self._wanted = "torch" if settings.on_torch else settings.engine
         self._plain = Plain(data, metric, settings.threads, members)
-        self._asked, self._review_at = 0, 0
         self._engine: Engine = self._plain
-        self._deciding = threading.RLock()
+        per_column = self._columns if metric.formula == "mahalanobis" else _COST_PER_COLUMN.get(metric.formula, 0.5)
+        self._plain_cost = self._rows * (self._columns * per_column + 20)
+        break_even = (_SETUP_COST + self._rows * (4 * self._columns + 60)) / self._plain_cost
+        self._asked, self._review_at = 0, break_even if self._wanted == "auto" else 0
+        self._tree_lost = False
+        self._deciding = threading.Lock()
 
     def nearest(self, queries: np.ndarray, k: int, radii: np.ndarray, allowed: np.ndarray | None) -> Answers:
         self._asked += len(queries)
+        if self._wanted == "auto" and (len(queries) * self._plain_cost < _CALL_COST or self._takes_most(k, radii)):
+            return self._plain.nearest(queries, k, radii, allowed)
         if self._asked >= self._review_at:
             with self._deciding:
                 if self._asked >= self._review_at:
-                    try:
-                        self._engine = self._choose(queries, k)
-                    except BaseException:  # after Ctrl-C, the index must not stay on the slow engine for good
-                        self._review_at = 0
-                        raise
-        if self._settings.engine == "auto" and len(queries) * self._plain_cost < _CALL_COST:
-            return self._plain.nearest(queries, k, radii, allowed)
+                    self._engine = self._choose(queries, k)
+                    self._review_at = 4 * self._asked if self._wanted == "auto" else np.inf
         return self._engine.nearest(queries, k, radii, allowed)
 
-    @cached_property
-    def _plain_cost(self) -> float:
-        """Per query."""
-        columns = self._data.shape[1]
-        per_column = (
-            columns if self._metric.formula == "mahalanobis" else _COSTLY_FORMULAS.get(self._metric.formula, 0.5)
-        )
-        return self._rows * (columns * per_column + 12)
+    def _takes_most(self, k: int, radii: np.ndarray) -> bool:
+        """Whether the answer holds so many of the rows that a screen would save nothing."""
+        return 3 * k > 2 * self._rows and radii[0] == np.inf
 
     @cached_property
-    def _stock(self) -> Stock | None:
-        geometry = self._metric.geometry(self._data) if len(self._data) < 2**31 - 64 else None
-        return geometry and Stock(self._data, self._metric, geometry, self._settings.threads, self._members)
+    def _workshop(self) -> Workshop | None:
+        geometry = self._metric.geometry(self._data) if len(self._data) < _MOST_ROWS else None
+        return geometry and Workshop(Stock(self._data, self._metric, geometry, self._settings.threads, self._members))
 
     def _choose(self, queries: np.ndarray, k: int) -> Engine:
-        """Also says when to choose again."""
-        wanted, asked = "torch" if self._settings.on_torch else self._settings.engine, self._asked
-        break_even = (_SETUP_COST + self._rows * (4 * self._data.shape[1] + 60)) / self._plain_cost
-        if wanted == "auto" and asked < break_even:
-            self._review_at = break_even
-            return self._plain
-        self._review_at = np.inf
-        if wanted == "plain" or (stock := self._stock) is None:
-            return self._plain
-        if self._members is None and self._engine is self._plain and has_many_twins(self._data):
+        if self._wanted == "plain" or isinstance(self._engine, Twins | Approximate) or not (shop := self._workshop):
+            return self._engine
+        if self._members is None and self._twins_pay(shop):
             return Twins(
-                self._data, stock.threads, lambda firsts: Planner(self._data, self._metric, self._settings, firsts)
+                self._data, shop.stock.threads, lambda firsts: Planner(self._data, self._metric, self._settings, firsts)
             )
-        if wanted == "torch":
+        if self._wanted != "auto":
+            return self._as_wanted(shop)
+        best = self._tree_if_best(shop, queries, k) or self._approximate_if_best(shop) or self._clusters_if_best(shop)
+        return best or (shop.scan() if isinstance(self._engine, Plain | Tree) else self._engine)
+
+    def _as_wanted(self, shop: Workshop) -> Engine:
+        """The engine that was asked for, or the scan where that one cannot serve the metric."""
+        if self._wanted == "torch":
             from nearkin.search.torch_engine import TorchEngine
 
-            on_cpu = Planner(self._data, self._metric, Settings(stock.threads), self._members)
-            return TorchEngine(stock, self._settings.device, lambda _: on_cpu)
-        if wanted == "tree" and stock.geometry.norm in NORMS:
-            return Tree(stock, self._fallback(Planner._scan_instead))
-        if wanted != "auto":
-            return (
-                self._clusters(int(self._rows**0.5 / 2) + 1, 1)
-                if wanted == "clusters" and self._can_cluster
-                else self._scan()
-            )
-        engine = (
-            self._tree_if_best(stock, queries, k) or self._approximate_if_best(stock) or self._clusters_if_best(stock)
-        )
-        if not isinstance(engine, Tree | Approximate):
-            self._review_at = 4 * asked
-        return engine or (self._scan() if self._engine is self._plain else self._engine)
+            on_cpu = Planner(self._data, self._metric, Settings(shop.stock.threads), self._members)
+            return TorchEngine(shop.stock, self._settings.device, lambda _: on_cpu)
+        if self._wanted == "tree" and shop.can_grow_tree:
+            return shop.tree()
+        if self._wanted == "clusters" and shop.can_cluster:
+            return shop.clusters(int(self._rows**0.5 / 2) + 1)
+        return shop.scan()
 
-    def _codings(self, stock: Stock) -> tuple[Coding, ...]:
-        codings = codings_for(stock.geometry.norm, instructions.chosen())
-        return codings[-1:] if stock.geometry.columns > Dot.MOST_COLUMNS else codings
+    def _twins_pay(self, shop: Workshop) -> bool:
+        copies = typical_copies(self._data)
+        cheap_without = self._wanted == "auto" and shop.tree_fits and self._asked * copies < self._rows
+        return copies > 8 and not cheap_without
 
-    @property
-    def _can_cluster(self) -> bool:
-        stock = self._stock
-        return stock is not None and stock.geometry.norm in clusters.NORMS and self._codings(stock)[0].is_compact
-
-    def _scan_cost(self, stock: Stock) -> float:
-        coding = self._codings(stock)[0]
-        return self._rows * (stock.geometry.columns / coding.columns_per_word * coding.cost + 4) * 0.55 / coding.lanes
-
-    def _tree_if_best(self, stock: Stock, queries: np.ndarray, k: int) -> Engine | None:
-        columns = stock.geometry.columns
-        # Its float32 copy, row numbers and boxes must fit in the index's memory allowance.
-        fits = 4.3 * columns + 4 <= 0.3 * max(4, self._data.itemsize) * self._data.shape[1] + 32
-        pays = self._asked * self._scan_cost(stock) > self._rows * 12 * columns
-        if stock.geometry.norm not in NORMS or not fits or not pays or self._tree_lost:
+    def _tree_if_best(self, shop: Workshop, queries: np.ndarray, k: int) -> Engine | None:
+        if not shop.tree_fits or self._tree_lost:
             return None
-        tree = Tree(stock, self._fallback(Planner._scan_instead))
-        if columns > 6:
-            visits = tree.visits_per_query(queries[sample_rows(len(queries), 16)], k)
-            self._tree_lost = visits * (40 + 5 * columns) > self._scan_cost(stock) + 400 * k
+        if isinstance(self._engine, Tree) and self._engine.is_complete:
+            return self._engine
+        tree = shop.tree(self._asked)
+        if shop.columns > 6 and self._asked > 64:
+            visits = tree.visits_per_query(queries[sample_rows(len(queries), 8)], k)
+            self._tree_lost = (
+                self._asked * (visits * (40 + 5 * shop.columns) - shop.scan_cost - 400 * k) > 250 * self._rows
+            )
         return None if self._tree_lost else tree
 
-    _tree_lost = False
-
-    def _approximate_if_best(self, stock: Stock) -> Engine | None:
-        count = int(min(self._rows / 160, 3 * self._rows**0.5, 16384))
-        if self._settings.recall in (None, 1) or not self._can_cluster or count < 64 or self._asked < 4 * count + 500:
+    def _approximate_if_best(self, shop: Workshop) -> Engine | None:
+        recall, count = self._settings.recall, int(min(self._rows / 160, 3 * self._rows**0.5, 16384))
+        if recall is None or recall == 1 or not shop.can_cluster or count < 64 or self._asked < 4 * count + 3000:
             return None
-        grouped = self._clusters(count, 3)
-        return Approximate(grouped, self._settings.recall, lambda _: grouped)
+        return Approximate(shop.clusters(count, rounds=3), recall)
 
-    def _clusters_if_best(self, stock: Stock) -> Engine | None:
+    def _clusters_if_best(self, shop: Workshop) -> Engine | None:
         """Groups pay when near rows are far nearer than typical ones, and the queries outnumber the groups."""
         count = int(min(self._rows / 512, self._rows**0.5, self._asked / 12))
-        budget = self._asked * self._scan_cost(stock) / self._rows  # per row; grouping one costs about 1,000 cycles
-        built = self._engine.count if isinstance(self._engine, clusters.Clusters) else 0
-        if not self._can_cluster or count < max(8, 2 * built) or budget < 1500 + 12 * stock.geometry.columns:
+        built = self._engine.count if isinstance(self._engine, Clusters) else 0
+        # What scanning one row for all these queries costs, over what finding its group does.
+        stake = self._asked * shop.scan_cost / self._rows / (3000 + 10 * shop.columns)
+        if not shop.can_cluster or count < max(4, 2 * built) or stake < 0.4:
             return None
-        return self._clusters(count, 1) if self._contrast < 0.42 else None
-
-    @cached_property
-    def _contrast(self) -> float:
-        """In a sample, the distance to a near row over that to a typical one."""
-        assert self._stock is not None
-        sample, _ = self._stock.geometry.embed(self._data, self._stock.rows(sample_rows(self._rows, 1024)))
-        distances = _euclidean(sample, self._settings.threads, "plain").nearest(
-            sample[::64], 512, np.full(16, np.inf), None
-        )[0]
-        return float(np.median(distances[:, 3] / (distances[:, -1] + 1e-300)))
-
-    def _clusters(self, count: int, rounds: int) -> clusters.Clusters:
-        stock = self._stock
-        assert stock is not None
-        return clusters.Clusters(
-            stock,
-            self._codings(stock)[0],
-            self._fallback(Planner._finer_scan),
-            count,
-            rounds,
-            lambda centres: _euclidean(centres, stock.threads),
-        )
-
-    def _scan(self) -> Engine:
-        stock = self._stock
-        assert stock is not None
-        coding = self._codings(stock)[0]
-        return (
-            Scan(stock, coding, self._fallback(Planner._finer_scan))
-            if coding.is_compact
-            else self._float_scan(stock, coding)
-        )
-
-    def _fallback(self, choose: Callable[["Planner", int], Engine]) -> Callable[[int], Engine]:
-        """An engine must not keep its planner alive: the cycle would hold each block read from disk in memory."""
-        return partial(choose, weakref.proxy(self))
-
-    def _scan_instead(self, queries: int) -> Engine:
-        if queries < 64:
-            return self._plain
-        return self._clusters(min(queries // 8, self._rows // 512 + 1, 1024), 1) if self._can_cluster else self._scan()
-
-    def _finer_scan(self, queries: int) -> Engine:
-        stock = self._stock
-        assert stock is not None
-        coding = self._codings(stock)[-1]
-        return self._plain if coding.is_compact or queries < 8 else self._float_scan(stock, coding)
-
-    def _float_scan(self, stock: Stock, coding: Coding) -> Engine:
-        def scan_block(block: slice) -> Engine:
-            members = None
-            if stock.members is not None:
-                members = stock.members[slice(*np.searchsorted(stock.members, [block.start, block.stop]))] - block.start
-            part = replace(stock, data=stock.data[block], members=members)
-            plain = Plain(part.data, part.metric, part.threads, members)
-            return Scan(part, coding, lambda _: plain) if len(part) else plain
-
-        streamed = Streamed(len(stock.data), _CELLS_PER_FLOAT_BLOCK // stock.geometry.columns, scan_block)
-        for_few = self._plain if self._settings.engine == "auto" else streamed
-        return _BySize(lambda queries: streamed if queries >= 6 else for_few)
-
-
-class _BySize:
-    def __init__(self, choose: Callable[[int], Engine]) -> None:
-        self._choose = choose
-
-    def nearest(self, queries: np.ndarray, k: int, radii: np.ndarray, allowed: np.ndarray | None) -> Answers:
-        return self._choose(len(queries)).nearest(queries, k, radii, allowed)
-
-
-def _euclidean(vectors: np.ndarray, threads: int | None, engine: str = "scan") -> Engine:
-    return Planner(vectors, Euclidean(vectors, None), Settings(threads, engine=engine))
+        too_tight_to_screen = shop.contrast < 0.08
+        prunes = shop.contrast < 0.42 and stake > 2.5 and shop.scan_cost > 30_000
+        return shop.clusters(count) if too_tight_to_screen or prunes else None

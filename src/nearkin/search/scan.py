@@ -14,6 +14,7 @@ from nearkin.kernels.norms import ROUNDING_PER_LENGTH, key_error
 from nearkin.kernels.scan import CodedRows, Slots, row_coder, scanner
 from nearkin.kernels.tiles import QUERY_TERMS, ROW_TERMS
 from nearkin.search.engine import Answers, Engine, merged
+from nearkin.search.plain import Plain
 from nearkin.search.screening import Batch, Screening, Stock, aligned
 from nearkin.threads import checkpoint, run, slices, thread_count
 
@@ -31,21 +32,25 @@ class Scan(Screening):
         self.rounding = (2.0**-44 if coding.is_compact else ROUNDING_PER_LENGTH) * geometry.error_per_length
         self.most_queries = int(np.clip((1 << 18) // self.width, 60, 1020))
         self.least_queries = max(coding.queries, _WORDS_WORTH_A_THREAD // ((len(stock) + 2000) * (self._words + 3)))
+        self.headroom = 384 + min(len(stock) // 128, 1024)
         self._scan = scanner(coding)
         self._coded = self._code(*self._group())
         self._groups = np.arange(len(self._coded.steps))
 
-    def _group(self) -> tuple[list[np.ndarray | range], np.ndarray]:
-        """Each group's positions in the stock, and its centre."""
-        count = -(-len(self.stock) // int(np.clip((1 << 20) // self.width, 1024, 4096)))
-        return [range(first, len(self.stock), count) for first in range(count)], np.zeros((count, self.width))
+    def _group(self) -> tuple[Callable[[int], np.ndarray], np.ndarray, np.ndarray]:
+        """A function from a group to its positions in the stock, each group's size, and its centre."""
+        rows = len(self.stock)
+        count = -(-rows // int(np.clip((1 << 18) // self.width, 1024, 4096)))
+        sizes = (rows - np.arange(count) + count - 1) // count
+        shuffled = np.argsort(np.arange(sizes[0]) * 0.6180339887498949 % 1)
+        return lambda group: group + count * shuffled[shuffled < sizes[group]], sizes, np.zeros((count, self.width))
 
     def _note_group(self, group: int, vectors: np.ndarray) -> None:
         """Called with each group's embedded rows, while they are at hand."""
 
-    def _code(self, groups: list[np.ndarray | range], centres: np.ndarray) -> CodedRows:
+    def _code(self, positions_of: Callable[[int], np.ndarray], sizes: np.ndarray, centres: np.ndarray) -> CodedRows:
         stock, coding, geometry = self.stock, self._coding, self.stock.geometry
-        starts = np.cumsum([0, *(-(-len(group) // coding.block_rows) for group in groups)])
+        starts = np.concatenate([[0], np.cumsum(-(-sizes // coding.block_rows))])
         settings = np.full(self._words, geometry.power) if geometry.column_weights is None else geometry.column_weights
         coded = CodedRows(
             starts,
@@ -53,15 +58,12 @@ class Scan(Screening):
             aligned((starts[-1], ROW_TERMS, coding.block_rows), np.float32),
             np.full((starts[-1], coding.block_rows), -1, np.int32),
             centres if coding.keeps_centre else centres.copy(),
-            np.zeros(len(groups), np.float32),
+            np.zeros(len(sizes), np.float32),
             settings.astype(np.float32),
         )
 
         def code_group(group: int) -> np.ndarray:
-            positions = groups[group]
-            if isinstance(positions, range):
-                positions = np.arange(positions.start, positions.stop, positions.step)
-            rows = stock.rows(positions)
+            rows = stock.rows(positions_of(group))
             if not len(rows):
                 return rows
             vectors, lengths = geometry.embed(stock.data, rows, self.width)
@@ -71,7 +73,7 @@ class Scan(Screening):
             self._note_group(group, vectors)
             return rows[lengths == np.inf]
 
-        self.strays = np.concatenate(run(code_group, range(len(groups)), stock.threads, "Indexing"), dtype=np.int32)
+        self.strays = np.concatenate(run(code_group, range(len(sizes)), stock.threads, "Indexing"), dtype=np.int32)
         return coded
 
     def _slots(self, queries: int) -> Slots:
@@ -89,17 +91,24 @@ class Scan(Screening):
         shares = min(
             thread_count(self.stock.threads), len(self._groups), len(self.stock) * self._words // _WORDS_WORTH_A_THREAD
         )
-        if shares < 2 or len(queries) > shares * self._coding.queries or len(self.strays):
+        if shares < 2 or len(queries) > shares * self._coding.queries:
             return super().nearest(queries, k, radii, allowed)
-        failed = []
 
-        def search_share(share: int) -> Answers:
-            part = copy.copy(self)
-            part._groups, part._fallback = self._groups[share::shares], lambda _: failed.append(share) or _Nothing()
-            return Screening.nearest(part, queries, k, radii, allowed)
+        def search_share(groups: np.ndarray) -> Answers:
+            return Screening.nearest(self._share(groups), queries, k, radii, allowed)
 
-        parts = run(search_share, range(shares), shares)
-        return super().nearest(queries, k, radii, allowed) if failed else merged(parts)
+        return merged(run(search_share, np.array_split(self._groups, shares), shares))
+
+    def _share(self, groups: np.ndarray) -> "Scan":
+        """This engine, cut down to a run of its groups. The first run also has the strays."""
+        share, stock = copy.copy(self), self.stock
+        share._groups, share.strays = groups, self.strays[: 0 if groups[0] else None]
+        rows, strays = (
+            self._coded.rows[self._coded.starts[groups[0]] : self._coded.starts[groups[-1] + 1]],
+            share.strays,
+        )
+        share._fallback = lambda _: Plain(stock.data, stock.metric, 1, np.union1d(rows[rows >= 0], strays))
+        return share
 
     def fill(self, batch: Batch) -> None:
         count, rank, groups = len(batch.vectors), batch.lists.rank, self._groups
@@ -130,8 +139,3 @@ class Scan(Screening):
             last = closing and part.stop == len(groups)
             plan = groups[part].copy(), visitors, spans[part], ranks[part]
             self._scan(self._coded, *plan, batch.vectors, batch.allowed, trust, slots, batch.lists, last)
-
-
-class _Nothing:
-    def nearest(self, queries: np.ndarray, k: int, radii: np.ndarray, allowed: np.ndarray | None) -> Answers:
-        return Answers.blank(len(queries), k)

@@ -6,16 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearkin.kernels.measuring import shortlisted
 from nearkin.kernels.shortlist import SPARE_PLACES, STATE, Shortlists
 from nearkin.search.engine import Answers, Engine, as_mask
 from nearkin.search.geometry import Geometry
 from nearkin.search.metrics import Metric
+from nearkin.search.plain import NO_ROWS, measure
 from nearkin.threads import run, slices, thread_count
 
 _PLACES_PER_THREAD = 1 << 21  # of 12 bytes
 _PILOT_QUERIES = 128
-_NO_STRAYS = np.zeros(0, np.int32)
 
 
 @dataclass(frozen=True)
@@ -57,7 +56,8 @@ class Screening:
     rounding: float  # of an embedded query, relative to its length
     most_queries: int  # in a batch
     least_queries: int
-    strays = _NO_STRAYS
+    headroom = 384  # places in a shortlist for rows that the screen cannot tell apart
+    strays = NO_ROWS
 
     def __init__(self, stock: Stock, fallback: Callable[[int], Engine]) -> None:
         self.stock, self._fallback = stock, fallback
@@ -72,10 +72,12 @@ class Screening:
     def nearest(self, queries: np.ndarray, k: int, radii: np.ndarray, allowed: np.ndarray | None) -> Answers:
         answers, radii, order = Answers.unwritten(len(queries), k), radii.copy(), self.visiting_order(queries)
         rows = len(self.stock)
-        capacity = min(3 * k + 2 * self.stock.geometry.columns + 384, rows + rows // 4 + 8)
+        capacity = min(4 * k + 2 * self.stock.geometry.columns + self.headroom, rows + rows // 4 + 8)
         most = max(8 * capacity, rows // 8)  # past this, measuring the candidates costs more than a finer screen
         given_up = []
-        for wave in np.split(order, [_PILOT_QUERIES]) if len(order) > 8 * _PILOT_QUERIES else [order]:
+        for wave in (
+            np.split(order, [_PILOT_QUERIES]) if len(order) > 8 * _PILOT_QUERIES and rows > 16 * capacity else [order]
+        ):
             pending, effort = wave, Effort(capacity)
             while len(pending) and effort.capacity <= most and effort.retries < 4:
                 pending, crowded = self._attempt(queries, pending, radii, allowed, effort, answers)
@@ -108,7 +110,7 @@ class Screening:
             self.fill(prepared)
             states = prepared.lists.states
             spans = np.column_stack([states["start"], states["size"]])
-            measure(stock, prepared.lists.rows, spans, strays, exact, own, bounds, answers)
+            measure(stock.data, stock.metric, prepared.lists.rows, spans, strays, exact, own, bounds, answers)
             radii[own] = bounds
             return own[stock.geometry.reach(bounds) > states["reach"]], np.count_nonzero(states["reach"] < 0)
 
@@ -132,24 +134,6 @@ class Screening:
             states, lower.view(np.float32), guesses, rows, effort.capacity, rank, geometry.power, self.error
         )
         return Batch(vectors, lists, allowed, effort.retries == 0)
-
-
-def measure(
-    stock: Stock,
-    candidates: np.ndarray,
-    spans: np.ndarray,
-    strays: np.ndarray,
-    queries: np.ndarray,
-    lines: np.ndarray,
-    radii: np.ndarray,
-    answers: Answers,
-) -> None:
-    """Write each query's nearest candidates on its line of `answers`, and shrink its radius to the k-th distance."""
-    metric, room = stock.metric, int(spans[:, 1].max()) + len(strays) + 2
-    scratch = np.empty((2, room)), np.empty((4, room), np.int64)
-    shortlisted(metric.formula)(
-        stock.data, candidates, spans, strays, queries, lines, metric.weights, metric.number, *scratch, radii, *answers
-    )
 
 
 def aligned(shape: tuple[int, ...], dtype: type) -> np.ndarray:

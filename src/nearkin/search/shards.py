@@ -26,7 +26,8 @@ from nearkin.errors import InputError, UnavailableError
 from nearkin.search import inputs
 from nearkin.search.engine import Answers, Engine, merged
 from nearkin.search.metrics import Metric
-from nearkin.search.planner import Settings, engine_for
+from nearkin.search.planner import engine_for
+from nearkin.search.settings import Settings
 from nearkin.threads import slices
 
 _BYTES_PER_SHARD = 1 << 28  # joining its chunks takes as much again, for a moment

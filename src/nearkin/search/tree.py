@@ -12,6 +12,7 @@ from nearkin.threads import run, slices, thread_count
 
 _ROWS_PER_TASK = 1 << 15
 _LEAVES_PER_TASK = 1 << 14
+_QUERIES_PER_SPLIT = 2
 _CACHED_BYTES = 1 << 18
 _NO_HOMES = np.zeros(0, np.int32)
 
@@ -19,12 +20,15 @@ _NO_HOMES = np.zeros(0, np.int32)
 class Tree(Screening):
     rounding, most_queries, least_queries = ROUNDING_PER_LENGTH, 4096, 128
 
-    def __init__(self, stock: Stock, fallback: Callable[[int], Engine]) -> None:
+    def __init__(self, stock: Stock, fallback: Callable[[int], Engine], queries: float) -> None:
+        """It is split only as finely as this many queries repay: a split halves the work of the queries that meet it."""
         super().__init__(stock, fallback)
         self.width = stock.geometry.columns
         self.error = key_error(stock.geometry.norm, self.width)
         self.most_queries = max(64, 4096 >> max(0, self.width - 6))
         self._leaves = -(-len(stock) // LEAF)
+        self._finest = max(1, int(self._leaves * _QUERIES_PER_SPLIT / queries))
+        self.is_complete = self._finest == 1
         self._search = searcher(stock.geometry.norm)
         self._nodes = self._grow(*self._embed())
 
@@ -67,7 +71,7 @@ class Tree(Screening):
 
         def split(span: tuple[int, int]) -> list[tuple[int, int]]:
             whole = span[1] - span[0] <= largest
-            middle = arrange(nodes, *span, whole, strayed, np.empty(STACK, np.int64), leaf_boxes)
+            middle = arrange(nodes, *span, whole, self._finest, strayed, np.empty(STACK, np.int64), leaf_boxes)
             return [] if whole else [(span[0], middle), (middle, span[1])]
 
         spans = [(0, self._leaves)]

@@ -12,14 +12,12 @@ from nearkin.threads import run, slices
 _PLACES_PER_TASK = 1 << 18
 
 
-def has_many_twins(data: np.ndarray) -> bool:
-    """Whether a typical row has about eight copies or more, judged by the repeats in a sample."""
+def typical_copies(data: np.ndarray) -> float:
+    """How many copies a typical row has, judged by the repeats in a sample."""
     rows = np.unique(np.random.default_rng(0).integers(len(data), size=int(4 * len(data) ** 0.5)))
-    if len(rows) < 64:
-        return False
-    sample = np.ascontiguousarray(data[rows])
+    sample = data[rows]
     _, counts = np.unique(sample.view(np.dtype((np.void, sample.strides[0]))), return_counts=True)
-    return (counts * (counts - 1)).sum() / len(rows) ** 2 * len(data) > 8
+    return (counts * (counts - 1)).sum() / len(rows) ** 2 * len(data) if len(rows) >= 64 else 0.0
 
 
 class Twins:

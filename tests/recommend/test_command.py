@@ -40,6 +40,7 @@ def rows(line):
         ("--user 4,5 --user 99 -n 2 --exclude 0,1", {}, lambda model: model.recommend([4, 5, 99], 2, exclude=[0, 1])),
         ("--history 3=2,7 --allow 1,2,3", {}, lambda model: model.recommend_for({3: 2, 7: 5}, allow=[1, 2, 3])),
         ("--similar-items 3", {}, lambda model: model.similar_items(3)),
+        ("--similar-items 3 --exclude 0,1,2", {}, lambda model: model.similar_items(3, exclude=[0, 1, 2])),
         ("--similar-users 3 --shrinkage 1", {"shrinkage": 1}, lambda model: model.similar_users(3)),
         (
             "--user 4 --based-on users -k 3 --similarity msd --center none",
@@ -82,8 +83,20 @@ def test_repeats_and_strangers_are_reported():
     Path("few.csv").write_text("user,item,rating\nu,i,2\nv,j,3\nu,i,5\n")
     result = run("few.csv --user nobody")
     assert "1 repeat" in result.stderr
-    assert "no user 'nobody'" in result.stderr
+    assert "no such user: 'nobody'" in result.stderr
     assert result.stdout.count("popular") == 2
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+def test_a_list_is_honoured_however_it_was_saved(encoding):
+    Path("shop.csv").write_text('user,item\n1,tea\n2,tea\n2,café crème\n2,"jam, red"\n2,oil\n', "utf-8")
+    Path("gone.txt").write_text('café crème\r\n"jam, red"\r\n', encoding)
+    assert rows("shop.csv --user 1 --exclude @gone.txt")["item"].to_list() == ["oil"]
+
+
+def test_an_id_can_be_declared_missing():
+    Path("shop.csv").write_text("user,item\nann,tea\nguest,tea\nguest,jam\n")
+    assert "2 rows set aside" in run("shop.csv --missing user=guest").stderr
 
 
 def test_titles_stay_text_and_lists_come_from_files():
@@ -101,6 +114,7 @@ def test_titles_stay_text_and_lists_come_from_files():
         ("absent.nearkin", "absent.nearkin"),
         ("empty.csv", "empty"),
         ("ratings.csv --history 3=great", "'great'"),
+        ("ratings.csv --exclude @ratings.csv", "Line 2 of ratings.csv holds more than an id"),
         ("ratings.csv -o ratings.csv", "is an input"),
         ("ratings.csv --save ratings.csv", "is an input"),
     ],

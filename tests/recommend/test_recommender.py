@@ -96,13 +96,38 @@ def test_many_repeats_match_pandas():
 def test_a_newcomer_gets_what_a_known_user_with_that_history_would(rating):
     model = Recommender().fit(FILMS, rating=rating)
     own, expected = FILMS[FILMS["user"] == "ed"], model.recommend("ed").drop(columns="user")
-    histories = [own, dict(zip(own["item"], own["rating"], strict=True))]
-    if rating:
-        histories += [own.set_index("item")["rating"], list(zip(own["item"], own["rating"], strict=True))]
-    else:
-        histories += [own["item"], own["item"].tolist() * 2, set(own["item"])]
+    pairs = list(zip(own["item"], own["rating"], strict=True))
+    histories = [own, pairs, dict(pairs), {**dict(pairs), "alien": None}, own.set_index("item")["rating"]]
+    if not rating:
+        histories += [own["item"], own["item"].tolist() * 2, set(own["item"]), pa.array(own["item"])]
     for history in histories:
         pd.testing.assert_frame_equal(model.recommend_for(history), expected)
+
+
+@pytest.mark.parametrize("cells", [np.asarray, np.nan_to_num, np.isfinite])
+def test_a_row_of_the_grid_is_a_history(cells):
+    grid = cells(random_grid(0).round())
+    model, row = Recommender().fit(grid), pd.Series(grid[4])
+    for history in (grid[4], row, row.to_dict(), csr_array(np.nan_to_num(grid[[4]]))):
+        assert model.recommend_for(history).equals(model.recommend(4).drop("user"))
+
+
+def test_a_column_of_numbered_items_is_not_taken_for_ratings():
+    model = Recommender().fit(lines_of(random_grid(0)))
+    assert model.recommend_for(pd.Series([12, 3], index=[7, 9])).equals(model.recommend_for([12, 3]))
+
+
+@pytest.mark.parametrize("rating", ["rating", None])
+def test_rows_that_were_fitted_on_do_not_count_in_a_test(rating):
+    lines = pd.DataFrame(lines_of(random_grid(0)))
+    model = Recommender().fit(lines[::2], rating=rating)
+    assert model.evaluate(lines) == model.evaluate(lines[1::2]) | {"already_known": len(lines[::2])}
+
+
+def test_similar_items_can_be_filtered():
+    model = Recommender().fit(FILMS, rating=None)
+    best, second = model.similar_items("alien", 2)["item"]
+    assert model.similar_items("alien", 1, exclude=best)["item"].tolist() == [second]
 
 
 @each_model
@@ -167,6 +192,7 @@ def test_grids_equal_their_lines():
         grid,
         pivoted,
         pivoted.reset_index(),
+        pd.concat({"rating": pivoted}, axis=1),
         pd.DataFrame(grid),
         np.nan_to_num(grid),
         labelled,
@@ -186,7 +212,12 @@ def test_a_grid_of_ones_and_zeros_is_clicks():
 
 def test_titles_label_the_output():
     titles = pd.DataFrame({"title": ["Alien", "Cube"], "item": ["alien", "cube"]})
-    for given in (titles, titles.set_index("item")["title"], {"alien": "Alien", "cube": "Cube"}):
+    for given in (
+        titles,
+        titles.set_index("item"),
+        titles.set_index("item")["title"],
+        {"alien": "Alien", "cube": "Cube"},
+    ):
         model = Recommender().fit(FILMS, titles=given)
         first = model.recommend("flo", 1).iloc[0]
         assert (first["item"], first["title"]) == ("cube", "Cube")
@@ -228,6 +259,9 @@ def test_zero_and_negative_ratings_are_ratings():
         (lambda: Recommender().fit(FILMS).similar_items("zardoz"), "no item 'zardoz'"),
         (lambda: Recommender().fit(FILMS).predict(["ann", "bo"], list("abc")), "2 and 3"),
         (lambda: Recommender().fit({"user": [1, 2], "item": [1, 1]}).evaluate(), "nothing to hold out"),
+        (lambda: Recommender().fit(FILMS).evaluate(FILMS), "fitted on every row"),
+        (lambda: Recommender().fit(FILMS).recommend_for(FILMS), "one person's"),
+        (lambda: Recommender().fit(FILMS, titles={1: "Alien"}), "none for the model's items"),
         (lambda: Recommender().recommend(), "not fitted"),
     ],
 )

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
+from nearkin.errors import InputError
 from nearkin.recommend.clicks import Ranking
 from nearkin.recommend.interactions import Interactions, entries, rows_of
 from nearkin.recommend.ratings import Model, RatingModel, voting_in
@@ -27,6 +28,18 @@ def hold_out(data: Interactions, most_users: int, *, latest: bool) -> tuple[Inte
     held = np.zeros(len(data), bool)
     held[ordered] = places - data.by_user.indptr[users] < np.rint(sizes * _SHARE_HELD).clip(min=1)[users]
     return data.where(~held), entries(data.by_user, held)
+
+
+def unknown_to(data: Interactions, test: csr_array) -> csr_array:
+    """The test's entries that `data` lacks. The others would flatter the RMSE, and can never be recommended."""
+    held = entries(test, ~np.isin(_cell_numbers(test), _cell_numbers(data.by_user)))
+    if not held.nnz:
+        raise InputError("The model was fitted on every row of this table. Give others, or call evaluate() with none.")
+    return held
+
+
+def _cell_numbers(matrix: csr_array) -> np.ndarray:
+    return rows_of(matrix) * np.int64(matrix.shape[1]) + matrix.indices
 
 
 def rmse(model: Model, held: csr_array) -> float:
@@ -73,8 +86,7 @@ def _most_popular(model: Model, users: np.ndarray) -> Ranking:
 
 def _scores(ranking: Ranking, wanted: csr_array) -> dict[str, float]:
     sizes, discounts = np.diff(wanted.indptr), 1 / np.log2(np.arange(TOP) + 2)
-    width = np.int64(wanted.shape[1])
-    hits = np.isin(ranking.queries * width + ranking.items, rows_of(wanted) * width + wanted.indices)
+    hits = np.isin(ranking.queries * np.int64(wanted.shape[1]) + ranking.items, _cell_numbers(wanted))
     best = np.cumsum(discounts)[np.minimum(sizes, TOP) - 1]
     return {
         "ndcg": float((discounts[ranking.ranks] / best[ranking.queries])[hits].sum() / len(sizes)),

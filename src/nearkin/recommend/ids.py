@@ -1,5 +1,7 @@
 """The callers' own ids for users or items, and the codes from 0 that stand for them."""
 
+import unicodedata
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Real
@@ -9,9 +11,11 @@ import numpy as np
 
 from nearkin.reading import Source
 from nearkin.reading.cells import Cells
-from nearkin.reading.words import as_text
+from nearkin.reading.words import GAPS, as_text, fold
 
 _INT64 = range(-(2**63), 2**63)
+# How databases and programs write a blank. The case counts, since Nan and Nat are names.
+_NULLS = frozenset({"NULL", "null", "\\N", "NaN", "nan", "N/A", "n/a", "#N/A", "<NA>"})
 
 
 @dataclass(frozen=True)
@@ -19,19 +23,33 @@ class Ids:
     """Distinct ids in ascending order, as int64 if they are all whole numbers and otherwise as objects.
 
     Two ids are the same if they are written the same, so 42 in a frame is the user "42" on the command line.
+    So is "42.0", which is how pandas saves a column of whole numbers that has a gap.
     """
 
     values: np.ndarray
 
     @classmethod
-    def encode(cls, cells: Cells, *, written: bool = False) -> tuple["Ids", np.ndarray]:
-        """A column's ids, and each cell's code, or -1 for a blank. In `written` cells, a file's, "7" is a number."""
-        if cells.holds == "number" and len(cells) and (numbers := cells.original()).dtype.kind in "iu":
+    def read(cls, source: Source, name: str, written: bool) -> tuple["Ids", np.ndarray]:
+        """A column's ids and codes. In a `written` table, a file, NULL is a blank and not one busy user."""
+        cells, missing = source.cells(name), source.options.missing
+        blanks = {
+            code for column, codes in missing.items() if not column or source.find(column) == name for code in codes
+        }
+        if written and cells.holds == "text":
+            words = {text for text in map(_text, cells.distinct[1]) if not text.isdecimal()}
+            among_numbers = all(fold(word) in GAPS for word in words) and len(words) < len(cells.distinct[1])
+            blanks |= words if among_numbers else _NULLS
+        return cls.encode(cells, written=written, blanks=blanks)
+
+    @classmethod
+    def encode(cls, cells: Cells, *, written: bool = False, blanks: Collection[str] = ()) -> tuple["Ids", np.ndarray]:
+        """The ids, and each cell's code, or -1 for a blank. In `written` cells, "7" is a number."""
+        if cells.holds == "number" and len(cells) and not blanks and (numbers := cells.original()).dtype.kind in "iu":
             low, high = int(numbers.min()), int(numbers.max())
             if high - low <= 4 * len(numbers) and high in _INT64:
                 return cls._encode_range(numbers.astype(np.int64, copy=False), low, high)
         codes, distinct = cells.distinct
-        ids, places = cls._of(distinct, written)
+        ids, places = cls._of(distinct, written, blanks)
         return ids, np.append(places, np.int32(-1))[codes]
 
     @classmethod
@@ -50,10 +68,11 @@ class Ids:
         return cls(np.flatnonzero(present) + low), (np.cumsum(present, dtype=np.int32) - 1)[places]
 
     @classmethod
-    def _of(cls, values: list[Any], written: bool) -> tuple["Ids", np.ndarray]:
+    def _of(cls, values: list[Any], written: bool, blanks: Collection[str] = ()) -> tuple["Ids", np.ndarray]:
         texts = [_text(value) for value in values]
         by_text = dict(zip(reversed(texts), reversed(values), strict=True))
-        by_text.pop("", None)
+        for blank in ("", *blanks):
+            by_text.pop(blank, None)
         if (written or not any(isinstance(value, str) for value in by_text.values())) and all(map(_is_int64, by_text)):
             order = sorted(by_text, key=int)
             ids = cls(np.array(list(map(int, order)), np.int64))
@@ -67,6 +86,9 @@ class Ids:
 
     def __len__(self) -> int:
         return len(self.values)
+
+    def __contains__(self, given: Any) -> bool:
+        return _text(given) in self._codes
 
     @cached_property
     def texts(self) -> list[str]:
@@ -113,7 +135,8 @@ class Ids:
 
 
 def _text(value: Any) -> str:
-    return as_text(value).strip()
+    text = unicodedata.normalize("NFC", as_text(value).strip())
+    return text[:-2] if text.endswith(".0") and _is_int64(text[:-2]) else text
 
 
 def _is_int64(text: str) -> bool:

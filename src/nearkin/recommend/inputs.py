@@ -1,4 +1,4 @@
-"""Frames and files to lines of interactions; and a newcomer's history, and titles."""
+"""Frames and files to lines of interactions, and to titles."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -12,11 +12,13 @@ from scipy.sparse import issparse
 from nearkin.errors import InputError
 from nearkin.reading import Source, learn_columns
 from nearkin.reading.words import counted, quoted
-from nearkin.recommend.grids import looks_like_grid, read_grid, read_sparse, with_numbered_header
+from nearkin.recommend.grids import has_plain_index, looks_like_grid, read_grid, read_sparse, with_numbered_header
 from nearkin.recommend.ids import Ids
 from nearkin.recommend.layout import ROLES, Layout, Reading, column_for, read_ratings
 from nearkin.recommend.ledger import Lines
 from nearkin.recommend.settings import AUTO
+
+_EARLIEST_TIMESTAMP = 1e7  # also below any date written as 20240131
 
 
 def read_interactions(data: Any, layout: Layout, date_order: str | None = None, like: Layout | None = None) -> Reading:
@@ -39,51 +41,49 @@ def read_interactions(data: Any, layout: Layout, date_order: str | None = None, 
         layout = replace(layout, **{role: name for role, name in earlier.items() if name is not None})
     if layout.grid or (layout.grid is None and looks_like_grid(source, layout)):
         return read_grid(source, layout, written)
+    return _read_list(source, layout, written)
+
+
+def _read_list(source: Source, layout: Layout, written: bool) -> Reading:
+    if not source.named and len(source.names) == 3 and layout.time == AUTO and layout.rating in (AUTO, None):
+        layout = replace(layout, rating=None, time=2) if _holds_times(source, source.names[2]) else layout
     user, item, rating, time = names = [column_for(source, role, getattr(layout, role)) for role in ROLES]
-    for role, name in (("user", user), ("item", item)):
-        if name is None:
-            raise InputError(
-                f"There is no {role} column among {quoted(source.names, 10)}. Name it with --{role}-column ({role}= in "
-                "Python), or pass --grid (grid=True) if users run down the table and items across."
-            )
+    if user is None or item is None:
+        role = "user" if user is None else "item"
+        raise InputError(
+            f"There is no {role} column among {quoted(source.names, 10)}. Name it with --{role}-column ({role}= in "
+            "Python), or pass --grid (grid=True) if users run down the table and items across."
+        )
     used = [name for name in names if name is not None]
     if len(set(used)) < len(used):
         raise InputError(f"The user, item, rating and time need a column each, not {quoted(used, 4)}.")
     times = None if time is None else _times(source, time, layout.time)
     lines = Lines(
-        *Ids.encode(source.cells(user), written=written),
-        *Ids.encode(source.cells(item), written=written),
+        *Ids.read(source, user, written),
+        *Ids.read(source, item, written),
         None if rating is None else read_ratings(source, rating),
         times,
     )
-    unused = [name for name in source.names if name not in used or (name == time and times is None)]
-    notes = tuple(note.removesuffix(".") for note in source.notes)
+    found = Layout(user, item, rating, None if times is None else time)
+    return Reading(lines, found, source.backend, _notes(source, found))
+
+
+def _notes(source: Source, found: Layout) -> tuple[str, ...]:
+    """The reader's notes, and which column was taken for what, where there was a choice."""
+    roles = {role: name for role in ROLES if (name := getattr(found, role)) is not None}
+    unused = [name for name in source.names if name not in (*roles.values(), *source.saved_index)]
+    notes = [note.removesuffix(".") for note in source.notes]
+    if unused or not source.named:
+        notes.append("Columns: " + ", ".join(f"{quoted([name])} is the {role}" for role, name in roles.items()))
     if unused:
-        notes += (f"{counted(len(unused), 'column')} not used: {quoted(unused, 5)}",)
-    return Reading(lines, Layout(user, item, rating, None if times is None else time), source.backend, notes)
+        notes.append(f"{counted(len(unused), 'column')} not used: {quoted(unused, 5)}")
+    return tuple(notes)
 
 
-def read_history(history: Any, layout: Layout, rated: bool) -> tuple[Ids, np.ndarray, np.ndarray | None, str | None]:
-    """A newcomer's ids and codes, their ratings if any, and the kind of frame if they came in one."""
-    if nw.dependencies.is_pandas_series(history) and rated and _holds_ratings(history, layout):
-        history = history.to_dict()
-    if isinstance(history, list | tuple) and rated and history and all(_is_pair(entry) for entry in history):
-        history = dict(history)
-    if isinstance(history, Mapping) and not any(np.ndim(value) for value in history.values()):
-        given = Source.of({"rating": np.fromiter(history.values(), object)})
-        return *Ids.encode_given(list(history)), read_ratings(given, "rating") if rated and history else None, None
-    if not (isinstance(history, Mapping | Source) or nw.dependencies.is_into_dataframe(history)):
-        return *Ids.encode_given([] if history is None else history), None, None
-    source = Source.of(history)
-    item, rating = (source.get(getattr(layout, role)) or column_for(source, role, AUTO) for role in ("item", "rating"))
-    if item is None:
-        raise InputError(f"The history has no item column among {quoted(source.names, 10)}. Call it 'item'.")
-    ratings = read_ratings(source, rating) if rated and rating is not None and len(source) else None
-    return *Ids.encode(source.cells(item)), ratings, source.backend
-
-
-def read_titles(titles: Any, item: Any) -> dict[str, str]:
+def read_titles(titles: Any, item: Any, items: Ids) -> dict[str, str]:
     """Each item's title, by its id as written, from a mapping or series, or a table of ids and titles."""
+    if nw.dependencies.is_pandas_dataframe(titles) and not has_plain_index(titles):
+        titles = titles.reset_index(drop=titles.index.name in titles.columns)
     if nw.dependencies.is_pandas_series(titles):
         titles = titles.to_dict()
     if isinstance(titles, Mapping) and not any(np.ndim(value) for value in titles.values()):
@@ -95,8 +95,14 @@ def read_titles(titles: Any, item: Any) -> dict[str, str]:
     others = source.select(name for name in source.names if name != title)
     key = (others.get(item) or column_for(others, "item", AUTO) if source.named else None) or others.names[0]
     labels = source.labels(title or next(name for name in source.names if name != key)).to_numpy()
-    pairs = zip(source.labels(key).to_numpy(), labels, strict=True)
-    return {name: label for name, label in pairs if name is not None and label is not None}
+    ids, codes = Ids.encode(source.cells(key))
+    if len(ids) and (items.find(ids, codes) < 0).all():
+        raise InputError(
+            f"The titles are for {quoted(ids.texts)}, and none for the model's items, {quoted(items.texts)}. "
+            "Give the items' ids in a column named 'item'."
+        )
+    pairs = zip(codes.tolist(), labels, strict=True)
+    return {ids.texts[code]: label for code, label in pairs if code >= 0 and label is not None}
 
 
 def _open(data: Any) -> tuple[Source, bool]:
@@ -115,11 +121,7 @@ def _times(source: Source, name: str, asked: Any) -> np.ndarray | None:
     return None if column.coded else column.values
 
 
-def _is_pair(entry: Any) -> bool:
-    return isinstance(entry, tuple | list) and len(entry) == 2 and isinstance(entry[1], int | float | np.number)
-
-
-def _holds_ratings(series: Any, layout: Layout) -> bool:
-    """Whether a pandas series is ratings labelled by item, as opposed to a column of items."""
-    is_items = series.name in (layout.item, "item") or series.dtype.kind not in "iuf"
-    return not is_items and not np.array_equal(series.index, np.arange(len(series)))
+def _holds_times(source: Source, name: str) -> bool:
+    """Whether a column has dates, or numbers far too large to be ratings."""
+    (column,) = learn_columns(source, [name])
+    return column.kind == "datetime" or (column.kind == "number" and (column.values > _EARLIEST_TIMESTAMP).mean() > 0.5)

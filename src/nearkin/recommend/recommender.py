@@ -12,12 +12,13 @@ from nearkin.reading import build_frame
 from nearkin.reading.words import quoted
 from nearkin.recommend import describing, evaluation
 from nearkin.recommend.clicks import ClickModel
+from nearkin.recommend.history import read_history
 from nearkin.recommend.ids import Ids
-from nearkin.recommend.inputs import read_history, read_interactions, read_titles
-from nearkin.recommend.interactions import Histories, Interactions
+from nearkin.recommend.inputs import read_interactions, read_titles
+from nearkin.recommend.interactions import Histories
 from nearkin.recommend.layout import Layout
 from nearkin.recommend.ledger import Ledger
-from nearkin.recommend.ratings import RatingModel, model_for
+from nearkin.recommend.ratings import model_for
 from nearkin.recommend.saving import Fitted, pack, unpack
 from nearkin.recommend.settings import AUTO, Settings
 from nearkin.recommend.tuning import settle
@@ -83,8 +84,8 @@ class Recommender:
         """
         asked = self._asked()
         reading = read_interactions(data, Layout(user, item, rating, time, grid), date_order)
-        named = {} if titles is None else read_titles(titles, reading.layout.item)
         ledger = Ledger.of(reading.lines)
+        named = {} if titles is None else read_titles(titles, reading.layout.item, ledger.items)
         settings, tuned = settle(asked, ledger.data, self.threads)
         model = model_for(ledger.data, settings, self.threads)
         if isinstance(model, ClickModel):
@@ -92,23 +93,26 @@ class Recommender:
         self._state = Fitted(ledger, model, tuned, reading.layout, named, reading.backend, reading.notes)
         return self
 
-    def partial_fit(self, data: Any, **columns: Any) -> "Recommender":
+    def partial_fit(self, data: Any, *, titles: Any = None, **columns: Any) -> "Recommender":
         """Add interactions, new users and items included. The settings stay, and the neighbours are found afresh.
 
         The columns are those of `fit`, unless they are named again.
         """
         if self._state is None:
-            return self.fit(data, **columns)
+            return self.fit(data, titles=titles, **columns)
         fitted = self._state
         ledger = fitted.ledger.extended(self._read_more(data, columns))
         model = model_for(ledger.data, fitted.model.settings, self.threads)
-        self._state = replace(fitted, ledger=ledger, model=model)
+        named = {} if titles is None else read_titles(titles, fitted.layout.item, ledger.items)
+        self._state = replace(fitted, ledger=ledger, model=model, titles=fitted.titles | named)
         return self
 
     def add_titles(self, titles: Any) -> "Recommender":
         """Label the output with the titles in a mapping, frame or file, besides those given earlier."""
         fitted = self._fitted
-        self._state = replace(fitted, titles=fitted.titles | read_titles(titles, fitted.layout.item))
+        self._state = replace(
+            fitted, titles=fitted.titles | read_titles(titles, fitted.layout.item, fitted.ledger.items)
+        )
         return self
 
     def set_output(self, kind: str) -> "Recommender":
@@ -150,21 +154,16 @@ class Recommender:
         `history` is a list of items that they liked, a mapping of items to ratings, or a frame of items and ratings.
         Items that the model doesn't know are passed over.
         """
-        fitted, data = self._fitted, self._fitted.ledger.data
-        ids, codes, ratings, backend = read_history(history, fitted.layout, data.rated)
-        items = fitted.ledger.items.find(ids, codes)
-        if isinstance(fitted.model, RatingModel):
-            given = np.full(len(items), np.nan) if ratings is None else ratings
-            ratings = np.where(np.isnan(given), fitted.model.highest, given)[items >= 0]
-        items = items[items >= 0]
-        row = Interactions.from_lines(np.zeros_like(items), items, (1, data.n_items), ratings).by_user
-        backend = backend or fitted.backend
+        row, backend = read_history(history, self._fitted)
         return build_frame(self._rank(Histories(row, np.array([-1])), n, allow, exclude, backend)[1], backend)
 
-    def similar_items(self, item: Any, n: int = 10) -> Any:
+    def similar_items(self, item: Any, n: int = 10, *, allow: Any = None, exclude: Any = None) -> Any:
         """Up to n items with a positive similarity to this one, best first: a frame of item and similarity."""
-        codes, similarities = self._similar("items", self._fitted.ledger.items, item, n)
-        backend = self._fitted.backend
+        items, backend, allowed = self._fitted.ledger.items, self._fitted.backend, self._allowed(allow, exclude)
+        codes, similarities = self._similar("items", items, item, n if allowed is None else len(items))
+        if allowed is not None:
+            kept = np.flatnonzero(allowed[codes])[: _count(n)]
+            codes, similarities = codes[kept], similarities[kept]
         return build_frame({**self._item_columns(codes, backend), "similarity": similarities}, backend)
 
     def similar_users(self, user: Any, n: int = 10) -> Any:
@@ -177,15 +176,16 @@ class Recommender:
         """RMSE for ratings, and nDCG and recall at 10, under "score"; and a baseline's under "popularity".
 
         Without a `test` table, a fifth of each user's history is held out (the latest, if there are times), and
-        another model is tuned and fitted on the rest.
+        another model is tuned and fitted on the rest. Pairs in `test` that the model was fitted on are left out, and
+        counted under "already_known".
         """
         fitted = self._fitted
         if test is not None:
-            known, held = fitted.ledger.beside(self._read_more(test, columns))
+            known, tested = fitted.ledger.beside(self._read_more(test, columns))
+            held = evaluation.unknown_to(known, tested)
             same = known.by_user.shape == fitted.ledger.data.by_user.shape
-            return evaluation.report(
-                fitted.model if same else model_for(known, fitted.model.settings, self.threads), held
-            )
+            model = fitted.model if same else model_for(known, fitted.model.settings, self.threads)
+            return evaluation.report(model, held) | {"already_known": tested.nnz - held.nnz}
         training, held = evaluation.hold_out(fitted.ledger.data, _MOST_USERS_TESTED, latest=True)
         if not held.nnz:
             raise InputError("There is nothing to hold out, as no user has more than one interaction.")
@@ -243,19 +243,25 @@ class Recommender:
         fitted, date_order = self._fitted, columns.pop("date_order", None)
         lines = read_interactions(data, Layout(**columns), date_order, like=fitted.layout).lines
         if fitted.ledger.data.rated and lines.ratings is None:
-            raise InputError("The model holds ratings, so this table needs them too. Name their column with rating=.")
+            raise InputError(
+                "The model holds ratings, so this table needs them too. Name their column with "
+                "--rating-column (rating= in Python)."
+            )
         return Ledger.of(lines if fitted.ledger.data.rated else replace(lines, ratings=None))
+
+    def _allowed(self, allow: Any, exclude: Any) -> np.ndarray | None:
+        if allow is None and exclude is None:
+            return None
+        items = self._fitted.ledger.items
+        mask = np.full(len(items) + 1, allow is None)  # unknown items fall on the spare last place
+        mask[items.codes_of([] if allow is None else allow)] = True
+        mask[items.codes_of([] if exclude is None else exclude)] = False
+        return mask[:-1]
 
     def _rank(
         self, histories: Histories, n: int, allow: Any, exclude: Any, backend: str
     ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-        items, allowed = self._fitted.ledger.items, None
-        if allow is not None or exclude is not None:
-            mask = np.full(len(items) + 1, allow is None)  # unknown items fall on the spare last place
-            mask[items.codes_of([] if allow is None else allow)] = True
-            mask[items.codes_of([] if exclude is None else exclude)] = False
-            allowed = mask[:-1]
-        ranking = self._fitted.model.rank(histories, _count(n), allowed)
+        ranking = self._fitted.model.rank(histories, _count(n), self._allowed(allow, exclude))
         return ranking.queries, {
             "rank": ranking.ranks + 1,
             **self._item_columns(ranking.items, backend),

@@ -19,6 +19,7 @@ _SEPARATORS = ",;\t|"
 _NO_SEPARATOR = "\x1f"
 _SNIFFED_LINES = 40
 _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?\n')
+_DOUBLE_COLONS = re.compile(r"[0-9]+::.+::")  # as MovieLens and its imitators write
 _FENCE = re.compile(r"\A```\w*\n|^```\s*\Z", re.MULTILINE)
 
 csv.field_size_limit(max(csv.field_size_limit(), limits.LINE_CHARACTERS))
@@ -35,6 +36,9 @@ class Delimited:
         if declared := _SEPARATOR_LINE.match(start):
             separator, start = separator or declared[1], start[declared.end() :]
         lines = [line for line in start[:100_000].split("\n", 5 * _SNIFFED_LINES)[:-1] if line.strip()] or [start]
+        if separator == "::" or (separator is None and all(map(_DOUBLE_COLONS.match, lines))):
+            separator, start = _NO_SEPARATOR, start.replace("::", _NO_SEPARATOR)
+            blocks = (block.replace("::", _NO_SEPARATOR) for block in blocks)
         self.separator = separator or _sniff(lines)
         if len(self.separator.encode()) != 1 or self.separator in '"\r\n':
             raise InputError(f"The separator must be one plain character, not {self.separator!r}.")

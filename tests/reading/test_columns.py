@@ -69,6 +69,8 @@ def test_codes_and_words_are_kept_as_written():
     assert learn(["None", "Some", "?"]).levels == ("None", "Some")
     assert learn(["NA", "US", "DE"]).levels == ("DE", "NA", "US")
     assert learn(["NA", "male", "female"]).levels == ("female", "male")
+    assert learn(["NAT", "LAB", "#NUM!"]).levels == ("LAB", "NAT")
+    assert learn(["May 10", "Jun 30"]).levels == ("Jun 30", "May 10")
     assert learn(["AA", "Aa", "aa"]).levels == ("AA", "Aa", "aa")
 
 
@@ -139,6 +141,12 @@ def test_labels_are_matched_loosely():
     assert learn([True, False]).codes_in(["no", "yes"]).tolist() == [1, 0]
     merged = learn(["yew", "Ash"]).merged_into(["elm", "ash"])
     assert (merged.levels, merged.values.tolist()) == (("elm", "ash", "yew"), [2, 1])
+
+
+def test_a_letter_means_yes_or_no_only_among_such_labels():
+    assert learn(["N"]).codes_in(["A", "B", "F"]).tolist() == [UNSEEN]
+    assert learn([0, 1], categories=["x"]).codes_in(["F", "M"]).tolist() == [UNSEEN, UNSEEN]
+    assert learn(["F", "T"]).codes_in(["maybe", "no", "yes"]).tolist() == [1, 2]
 
 
 def test_names_are_matched_loosely_and_absent_ones_are_listed():

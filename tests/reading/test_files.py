@@ -1,10 +1,13 @@
+import bz2
 import csv
 import gzip
 import io
 import lzma
 import warnings
+import zipfile
 from contextlib import suppress
 from datetime import date
+from pathlib import Path
 
 import polars as pl
 import pytest
@@ -75,6 +78,16 @@ SAVED = {
     "utf-16": written(delimiter="\t").encode("utf-16"),
     "gzip": gzip.compress(PLAIN.encode()),
     "xz": lzma.compress(PLAIN.encode()),
+    "bzip2": bz2.compress(PLAIN.encode()),
+    "fast bzip2": bz2.compress(PLAIN.encode(), 1),
+    "xls": (Path(__file__).parent / "customers.xls").read_bytes(),
+    "ods": (Path(__file__).parent / "customers.ods").read_bytes(),
+    "comment": "# made by Ann, in May, from the ledger, by hand, twice\n" + PLAIN,
+    "markdown": written([NAMES, ["---"] * 5, *ROWS], delimiter="|"),
+    "total and average": PLAIN + "Total,,1280787.75,1.725,\nAverage,,320196.9,0.345,\n",
+    "subtotals": PLAIN.replace("\nEve", "\nNorth Total,,46220.5,,\nEve") + "Grand Total,,1280787.75,,\n",
+    "joined files with marks": "".join("\ufeff" + written([NAMES, *rows]) for rows in (ROWS[:2], ROWS[2:])),
+    "short sheet first": workbook([[NAMES, *ROWS], [NAMES, *ROWS * 20]]),
     "title": "Customers, 2024\n\n" + PLAIN,
     "padded title": "Customers,,,,\n,,,,\n" + PLAIN,
     "details": "Exported,2024-01-31\nBy,Ann\n\n" + PLAIN,
@@ -124,6 +137,11 @@ def test_one_table_saved_in_many_ways(way):
         ("a;b\n950;3\n12.000;5\n", ["a", "b"], [(950, 3), (12000, 5)]),
         (b"a,b\n\xa35,x\n\xa36,y\n", ["a", "b"], [(5, "x"), (6, "y")]),
         ("имя,b\nЛилия,1\n".encode("cp1251"), ["имя", "b"], [("Лилия", 1)]),
+        ("land,1990,2000\nPeru,5,7\nChad,1,9\n", ["land", "1990", "2000"], [("Peru", 5, 7), ("Chad", 1, 9)]),
+        ("Ann,1990,2000\nBob,1985,2001\n", ["0", "1", "2"], [("Ann", 1990, 2000), ("Bob", 1985, 2001)]),
+        ("w, kg;h, m\n1,5;2,5\n3,5;4,5\n", ["w, kg", "h, m"], [(1.5, 2.5), (3.5, 4.5)]),
+        ("a,b\n-,-\n1,2\n", ["a", "b"], [(None, None), (1, 2)]),
+        ("a,b\nGood,1\nPoor,2\nAverage,3\n", ["a", "b"], [("Good", 1), ("Poor", 2), ("Average", 3)]),
         ("a,b\n", ["a", "b"], []),
         ("a,b\n1,2", ["a", "b"], [(1, 2)]),
     ],
@@ -157,8 +175,11 @@ def test_junk_is_reported():
         (parquet()[:-20], "Parquet"),
         (workbook([ROWS])[:-200], "workbook"),
         (bytes(range(256)) * 20, "not a table"),
+        (b'[{"a": 1, "b": 2},\n{"a": 3, "b": 4}]', "not a table"),
+        (b"<html><table><tr><td>a</td></tr></table>", "not a table"),
+        (b"a,b\n1,20\nb,a\n30,2\n", "again in another order"),
     ],
-    ids=range(8),
+    ids=range(11),
 )
 def test_damaged_files_get_a_clear_error(content, message):
     with pytest.raises(InputError, match=message):
@@ -179,6 +200,15 @@ def far_off_cell():
     return file.getvalue()
 
 
+def far_off_ods_cell():
+    row = b'<table:table-row><table:table-cell table:number-columns-repeated="80" office:value-type="float"/>'
+    file = io.BytesIO()
+    with zipfile.ZipFile(io.BytesIO(SAVED["ods"])) as old, zipfile.ZipFile(file, "w") as new:
+        for name in old.namelist():
+            new.writestr(name, old.read(name).replace(b"</table:table>", row + b"</table:table-row></table:table>"))
+    return file.getvalue()
+
+
 @pytest.mark.parametrize(
     ("make", "message"),
     [
@@ -188,6 +218,7 @@ def far_off_cell():
         (lambda: gzip.compress(b"a,b\n" + b"1,1\n" * 7_000_000, 6), "packed byte"),
         (lambda: "a," * 9000 + "\n" + "1,1\n" * 9000, "far fewer"),
         (far_off_cell, "cells in a sheet"),
+        (far_off_ods_cell, "cells in a sheet"),
     ],
 )
 def test_input_past_a_limit_is_refused(make, message):
@@ -209,6 +240,32 @@ def test_batches_hold_every_row_and_are_read_alike(small_blocks):
     assert pl.concat(batch.native for batch in batches).rows() == [(str(n), x, note) for n, x, note in rows]
     records = [column.record for column in learn_columns({"x": [1.0]})]
     assert set(apply_records(batches[-1], records)[0].values) == {1250}
+
+
+@pytest.mark.parametrize(
+    ("first", "later", "value"),
+    [
+        ("x,y\n8.9%,a\n12.5%,b\n", workbook([[["x", "y"], [0.089, "a"]]]), 8.9),
+        ("x,y\n8.9%,a\n12.5%,b\n", workbook([[["x", "y"], [8.9, "a"]]]), 8.9),
+        ("x,y\n8.9%,a\n12.5%,b\n", "x,y\n0.5,a\n", 0.5),
+        (workbook([[["x", "y"], [0.089, "a"], [0.125, "b"]]]), "x,y\n8.9%,a\n", 0.089),
+        ("x,y\n8.9,a\n12.5,b\n", "x,y\n8.9%,a\n", 8.9),
+        ("x,y\n52000.5,a\n31000,b\n", "x;y\n45.000;a\n", 45000),
+        ("x,y\n5.5,a\n3,b\n", "x;y\n4.125;a\n", 4.125),
+        ("x,y\n5,a\n3,b\n", 'x,y\n"1,250",a\n', 1250),
+        ("x;y\n5,5;a\n3;b\n", "x,y\n4.125,a\n", 4.125),
+    ],
+    ids=range(9),
+)
+def test_a_later_file_in_another_style_is_read_on_the_scale_of_the_first(first, later, value):
+    first, later = (read_source(io.BytesIO(one.encode() if isinstance(one, str) else one)) for one in (first, later))
+    assert apply_records(later, [learn_columns(first)[0].record])[0].values.tolist() == [value]
+
+
+def test_one_known_name_finds_a_header_of_numbers_but_not_a_title():
+    spectra = b"400.5,401.0,class\n0.1,0.2,a\n0.3,0.1,b\n"
+    for content in (spectra, b"Class\n\n" + spectra):
+        assert read_source(io.BytesIO(content), layouts=[["class"]]).names == ["400.5", "401.0", "class"]
 
 
 def test_a_parquet_folder_is_read_in_order(tmp_path):

@@ -1,5 +1,6 @@
 import csv
 import zipfile
+from datetime import datetime, time
 
 import polars as pl
 import pytest
@@ -54,6 +55,17 @@ def test_columns_of_plain_numbers_get_a_type_in_parquet(tmp_path):
     frames = [pl.DataFrame({"a": [a], "b": [b], "c": [c]}) for a, b, c in (("1", "1", "1"), ("2", "2.5", "02"))]
     write_table(frames, tmp_path / "out.parquet", maybe_numbers=["a", "b", "c"])
     assert pl.read_parquet(tmp_path / "out.parquet").rows() == [(1, 1.0, "1"), (2, 2.5, "02")]
+
+
+@pytest.mark.parametrize("name", ["out.parquet", "out.xlsx"])
+def test_what_may_be_thousands_is_not_written_as_a_fraction(tmp_path, name):
+    write_table([pl.DataFrame({"a": ["950", "12.000"], "b": ["1.125", "0.5"]})], tmp_path / name, maybe_numbers="ab")
+    assert read_source(tmp_path / name).native.rows() == [("950", 1.125), ("12.000", 0.5)]
+
+
+def test_dates_and_times_are_written_as_a_spreadsheet_reads_them(capsys):
+    write_table([pl.DataFrame({"at": [datetime(2020, 3, 14, 9, 30)], "time": [time(9, 30)]})], None)
+    assert capsys.readouterr().out == "at,time\n2020-03-14 09:30:00,09:30:00\n"
 
 
 @pytest.mark.parametrize("name", ["out.csv", "out.parquet", "out.xlsx"])

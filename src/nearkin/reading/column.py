@@ -7,7 +7,7 @@ from typing import Any, Literal, get_args
 import numpy as np
 
 from nearkin.errors import InputError, ModelFileError
-from nearkin.reading.words import as_text, fold, meaning
+from nearkin.reading.words import as_text, fold, meaning, plain_meaning
 
 Kind = Literal["number", "category", "boolean", "text", "datetime", "time"]
 CODED_KINDS = ("category", "boolean", "text")
@@ -59,6 +59,7 @@ class Record:
     date_order: str | None = None
     keeps_na: bool = False
     keeps_case: bool = False
+    size: float | None = None
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self) | {"missing": list(self.missing)}
@@ -118,7 +119,8 @@ class Column:
 
     def _positions_in(self, levels: Sequence[str]) -> np.ndarray:
         positions = np.full(len(self.levels), UNSEEN, np.int32)
-        readings: list[Callable[[str], Any]] = [str] if self.record.keeps_case else [str, fold, meaning]
+        loosest = meaning if len(levels) <= 4 and {0, 1} <= set(map(meaning, levels)) else plain_meaning
+        readings: list[Callable[[str], Any]] = [str] if self.record.keeps_case else [str, fold, loosest]
         for read in readings:
             unseen = np.flatnonzero(positions == UNSEEN)
             if len(unseen):

@@ -106,15 +106,10 @@ class _Reader:
         if kind in CODED_KINDS:
             return learn_labels(cells, missing, may_be_text=cells.holds == "text" and name not in self._categories)
         column = self._convert(cells, Record(name, kind, missing))  # type: ignore[arg-type]
-        code = numbers.find_missing_code(column.values) if kind == "number" else None
-        if code is None or self._options.keep_negatives:
+        if kind != "number":
             return column
-        coded = column.values == code
-        note = f"{as_text(code)} is far below the rest, and counts as missing ({counted(int(coded.sum()), 'cell')})"
-        record = replace(column.record, missing=(*missing, f"{code:.17e}" if code % 1 else as_text(code)))
-        return replace(
-            column, values=np.where(coded, np.nan, column.values), record=record, notes=(*column.notes, note)
-        )
+        column = column if self._options.keep_negatives else _without_missing_code(column)
+        return replace(column, record=replace(column.record, size=numbers.typical_size(column.values)))
 
     def apply(self, record: Record) -> Column:
         cells = self._source.cells(record.name)
@@ -151,8 +146,9 @@ class _Reader:
             junk = Counter(values[infinite].tolist())
             values = np.where(infinite, np.nan, values) if junk else values
         elif record.kind == "number":
+            percent = self._percent_scale(cells, record)
             record, notes = self._settle_numbers(cells, record)
-            values, junk = _read_numbers(cells, record)
+            values, junk = _read_numbers(cells, record, percent)
         elif record.kind == "datetime":
             record = self._settle_dates(cells, record)
             values, junk = _read_each(cells, record, lambda cell: dates.read_known_date(cell, record.date_order))
@@ -161,15 +157,38 @@ class _Reader:
         for code in record.missing if record.kind == "number" else ():
             if reading := numbers.read_number(code):
                 values = np.where(values == reading.value, np.nan, values)
+        if self._source.from_sheet and record.unit == "%" and self._holds_fractions(cells, values, record):
+            values = np.round(values * 100, 12)
         if junk:
             examples = quoted(cell for cell, _ in junk.most_common())
             notes.append(f"{counted(junk.total(), 'unreadable cell')} counted as missing ({examples})")
         return Column(record.name, record.kind, values, (), record, junk.total(), tuple(notes))
 
+    def _percent_scale(self, cells: Cells, record: Record) -> float:
+        """What to divide `8.9%` by: 100 if the column held fractions at fit, as a sheet's percentages are."""
+        survey = self._evidence_on(cells.name).numbers
+        size = survey.size(survey.decimal or ".") if survey.unit == "%" and not record.unit else None
+        return 100 if size and numbers.is_nearer(size / 100, size, record.size) else 1
+
+    def _holds_fractions(self, cells: Cells, values: np.ndarray, record: Record) -> bool:
+        """A sheet shows 8.9% and stores 0.089."""
+        size = numbers.typical_size(values)
+        written = cells.holds == "text" and self._evidence_on(cells.name).numbers.unit == "%"
+        return not written and size is not None and numbers.is_nearer(size * 100, size, record.size)
+
+    def _remembered_decimal(self, survey: numbers.Survey, record: Record) -> str | None:
+        """The mark used at fit, unless both the separator and the size of the numbers speak for the other."""
+        if record.size is None or not survey.doubtful():
+            return record.decimal
+        by_size = "," if numbers.is_nearer(survey.size(","), survey.size("."), record.size) else "."
+        by_separator = {";": ",", ",": "."}.get(self._source.separator or "")
+        return by_size if by_size == by_separator else record.decimal
+
     def _settle_numbers(self, cells: Cells, record: Record) -> tuple[Record, list[str]]:
         """The record for this table's numbers, and a note if their decimal mark had to be assumed."""
         survey = self._evidence_on(cells.name).numbers
-        decimal = self._options.decimal or survey.decimal or self._table_decimal or record.decimal
+        decimal = self._options.decimal or survey.decimal or self._table_decimal
+        decimal = decimal or self._remembered_decimal(survey, record)
         record = replace(record, decimal=decimal, unit=record.unit or survey.unit)
         if decimal or not (doubtful := survey.doubtful()):
             return record, []
@@ -193,7 +212,17 @@ class _Reader:
         return replace(record, date_order=order or record.date_order)
 
 
-def _read_numbers(cells: Cells, record: Record) -> tuple[np.ndarray, Counter[Any]]:
+def _without_missing_code(column: Column) -> Column:
+    code = numbers.find_missing_code(column.values)
+    if code is None:
+        return column
+    coded = column.values == code
+    note = f"{as_text(code)} is far below the rest, and counts as missing ({counted(int(coded.sum()), 'cell')})"
+    record = replace(column.record, missing=(*column.record.missing, f"{code:.17e}" if code % 1 else as_text(code)))
+    return replace(column, values=np.where(coded, np.nan, column.values), record=record, notes=(*column.notes, note))
+
+
+def _read_numbers(cells: Cells, record: Record, percent: float) -> tuple[np.ndarray, Counter[Any]]:
     decimal = record.decimal or "."
 
     def read(cell: Any) -> float | None:
@@ -202,7 +231,8 @@ def _read_numbers(cells: Cells, record: Record) -> tuple[np.ndarray, Counter[Any
                 return value if math.isfinite(value := float(cell)) else None
         if reading := numbers.read_number(cell, decimal):
             sign_only = not record.unit and not reading.unit.isalpha()
-            return reading.value if reading.unit in ("", record.unit) or sign_only else None
+            value = float(f"{reading.value / percent:.15g}") if percent > 1 and reading.unit == "%" else reading.value
+            return value if reading.is_in(record.unit) or sign_only else None
         return TRUTH.get(fold(as_text(cell))) if len(as_text(cell)) > 3 else None
 
     values, unread = cells.plain_numbers(decimal)

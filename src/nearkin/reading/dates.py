@@ -87,8 +87,10 @@ def _assemble(parts: re.Match[str], order: str) -> float | None:
 
 def _year_month_day(parts: re.Match[str], order: str) -> tuple[str, str, str]:
     first, second, third = parts["first"], parts["second"], parts["third"]
-    if second is None:  # only a month: 2020-03, 03/2020 or Mar 2020
-        if first in _MONTHS or (len(third) == 4 and parts["mark"] == "/"):
+    if second is None:  # only a month: 2020-03, 03/2020, Mar 2020 or Mar-20
+        if (first in _MONTHS and (len(third) == 4 or parts["mark"] != " ")) or (
+            len(third) == 4 and parts["mark"] == "/"
+        ):
             return third, first, "1"
         if re.fullmatch("(19|20)[0-9]{2}[-/][0-9]{2}", parts[0]):
             return first, third, "1"

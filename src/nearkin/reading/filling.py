@@ -59,6 +59,7 @@ def _as_written(new: Column) -> list[str]:
         texts = [
             unambiguous(float(f"{value:.6g}") if abs(value) < 1e4 else round(value, 2)) for value in new.values.tolist()
         ]
-        return [text.replace(".", new.record.decimal or ".") for text in texts]
+        sign = "%" if new.record.unit == "%" else ""  # without it, a spreadsheet would take 8.9 for 890%
+        return [text.replace(".", new.record.decimal or ".") + sign for text in texts]
     moments = np.round(new.values).astype(np.int64).astype("datetime64[s]").tolist()
     return [as_text(moment.time() if new.kind == "time" else moment) for moment in moments]

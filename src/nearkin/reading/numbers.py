@@ -14,9 +14,14 @@ from nearkin.reading.words import tidy
 _CURRENCIES = {"usd": "$", "us$": "$", "eur": "€", "gbp": "£", "inr": "₹", "rs": "₹", "jpy": "¥"}
 _MONEY = r"(?:[A-Z]{0,2}\$|[€£¥₹₩₽₺₪₫฿₱]|Rs\.?|(?:USD|EUR|GBP|INR|JPY|CHF|CAD|AUD|CNY|SEK|NOK|DKK|PLN|kr\.?) ?)"
 _DIGITS = r"(?:[0-9]+(?:[.,'][0-9]+| [0-9]{3}(?![0-9]))*\.?|[.,][0-9]+)(?:[eE][-+]?[0-9]{1,3})?"
+_SCALES = {"k": 1e3, "thousand": 1e3, "lakh": 1e5, "m": 1e6, "mn": 1e6, "million": 1e6, "crore": 1e7, "": 1.0}
+_SCALES |= {"b": 1e9, "bn": 1e9, "billion": 1e9}
+# A small m is a million only in a sum of money, and is otherwise a metre.
+_SCALE = r"(?:[kKMB]|(?(money) ?[kKmMbB]|(?!))| ?(?i:[mb]n|thousand|[mb]illion|lakh|crore)s?)\b"
 _NUMBER = re.compile(
     rf"(?P<bound>[<>]=?|[≤≥~≈])? ?(?P<sign>[-+])? ?(?P<money>{_MONEY})? ?(?P<late_sign>-)?(?P<low>{_DIGITS})"
-    rf"(?P<low_scale>[kKM]\b)?(?:%? ?(?:-|to) ?{_MONEY}?(?P<high>{_DIGITS})(?P<scale>[kKM]\b)?)?(?P<end>[-+]$| ?\+)?"
+    rf"(?P<low_scale>{_SCALE})?(?:%? ?(?:-|to) ?{_MONEY}?(?P<high>{_DIGITS})(?P<scale>{_SCALE})?)?"
+    r"(?P<end>[-+]$| ?\+)?"
     r"(?P<unit> ?(?:[%‰°$€£¥₹₩₽₺]|[^\W\d_])(?:[^\W\d_]|[/.°%²³]){0,11}(?:(?<=m)[23]| [^\W\d_]{1,6}\.?)?)?\+?"
 )
 _SAME_SIGNS = str.maketrans(
@@ -27,16 +32,27 @@ _GROUPED = re.compile(r"[1-9][0-9]{0,2}(?:([.,' ])(?:[0-9]{2,3}\1)*[0-9]{3})")
 _EITHER = re.compile(r"[1-9][0-9]{0,2}[.,][0-9]{3}")
 _SIMPLE = re.compile(r"-?[0-9]+\.(?:[0-9]{1,2}|[0-9]{4,})")
 _PLAIN_LINES = re.compile(r"(?:-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]+)?(?:[eE][-+]?[0-9]{1,2})?\n)++")
-_SCALES = {"k": 1e3, "K": 1e3, "M": 1e6, None: 1.0}
+_REWORDED = [
+    (re.compile(r"(?i)^(?:less than|fewer than|under|below|up to) "), "<"),
+    (re.compile(r"(?i)^(?:more than|greater than|over|above|at least) "), ">"),
+    (re.compile(r"(?i) (?:and|or|&) (?:over|above|more|older|up)\b"), "+"),
+    (re.compile(rf"^(?:({_MONEY}) ?-|- ?({_MONEY}))$"), r"\1\g<2>0"),  # an accountant's zero
+    (re.compile(r"^\((.*)\)$"), r"-\1"),  # and minus
+]
 
 
 class Reading(NamedTuple):
-    """A cell's value, the decimal mark that it proves (if any), its unit, and whether it is only a bound."""
+    """A cell's value, the decimal mark that it proves (if any), its unit, and how it is written."""
 
     value: float
     decimal: str | None = None
     unit: str = ""
     bound: bool = False
+    scaled: bool = False
+
+    def is_in(self, unit: str) -> bool:
+        """Whether the value belongs in a column of this unit. Beside `1Y`, `3M` is not three million."""
+        return self.unit == unit if self.unit else not (self.scaled and unit.isalpha())
 
 
 def read_number(cell: Any, decimal: str = ".") -> Reading | None:
@@ -53,27 +69,39 @@ def read_number(cell: Any, decimal: str = ".") -> Reading | None:
     if _SIMPLE.fullmatch(cell):
         return Reading(float(cell), ".")
     text = tidy(cell if cell.isascii() else cell.translate(_SAME_SIGNS))
-    if text.startswith("(") and text.endswith(")"):  # an accountant's minus
-        text = "-" + text[1:-1]
+    if " " in text or text.endswith(("-", ")")):
+        for pattern, replacement in _REWORDED:
+            text = pattern.sub(replacement, text)
     parts = _NUMBER.fullmatch(text)
     return _assemble(parts, decimal) if parts else None
 
 
 def _assemble(parts: re.Match[str], decimal: str) -> Reading | None:
     value, proven = _read_digits(parts["low"], decimal)
-    value *= _SCALES[parts["low_scale"] or parts["scale"]]
+    scale = _scale(parts["low_scale"] or parts["scale"])
+    value *= scale
     if "-" in (parts["sign"], parts["late_sign"], parts["end"]):
         value = -value
     if parts["high"]:
-        high = _read_digits(parts["high"], decimal)[0] * _SCALES[parts["scale"]]
+        high = _read_digits(parts["high"], decimal)[0] * _scale(parts["scale"])
         if not value <= high or re.match("0[0-9]", parts["high"]):  # a code or a month, such as 2020-03
             return None
         value = (value + high) / 2
     elif parts["bound"] in ("<", "<=", "≤") and value > 0:
         value /= 2
-    unit = (parts["money"] or parts["unit"] or "").strip(" .").casefold()
-    unit = _CURRENCIES.get(unit) or (unit.removesuffix("s") if len(unit) > 2 else unit)
-    return _finite(Reading(value, proven, unit, parts["bound"] is not None))
+    unit = " ".join(dict.fromkeys(_unit(text) for text in (parts["money"], parts["unit"]) if text))
+    if unit == "th":  # 4th is a label, like the 1st, 2nd and 3rd beside it
+        return None
+    return _finite(Reading(value, proven, unit, parts["bound"] is not None, scale > 1))
+
+
+def _scale(word: str | None) -> float:
+    return _SCALES[(word or "").strip().casefold().removesuffix("s")]
+
+
+def _unit(text: str) -> str:
+    unit = text.strip(" .").casefold()
+    return _CURRENCIES.get(unit) or (unit.removesuffix("s") if len(unit) > 2 else unit)
 
 
 def _read_digits(text: str, decimal: str) -> tuple[float, str | None]:
@@ -129,6 +157,11 @@ class Survey:
         """The cells whose value depends on the decimal mark."""
         return [cell for cell, reading in self._readings.items() if read_number(cell, ",") != reading]
 
+    def size(self, decimal: str) -> float | None:
+        """The typical size of the cells, read with this decimal mark."""
+        readings = (read_number(cell, decimal) for cell in self._readings)
+        return typical_size(np.array([reading.value for reading in readings if reading]))
+
     def likelier_decimal(self, separator: str | None) -> str:
         """The mark to assume when no cell proves one. Whoever writes `950` would not write 12 as `12.000`."""
         doubtful = self.doubtful()
@@ -140,7 +173,7 @@ class Survey:
 
     def finds_numbers(self) -> bool:
         """Whether the cells are quantities, give or take a little junk."""
-        good = {cell: reading for cell, reading in self._readings.items() if reading.unit in ("", self.unit)}
+        good = {cell: reading for cell, reading in self._readings.items() if reading.is_in(self.unit)}
         if all(reading.bound for reading in good.values()) or self._are_codes():
             return False
         junk_kinds = len(self._sample) - len(good)
@@ -162,6 +195,20 @@ class Survey:
         same_width = sum(len(cell) in widths for cell in digits)
         too_long = sum(len(cell) > 16 for cell in digits)
         return same_width >= 0.9 * len(digits) or len(padded) > 0.05 * len(digits) or too_long > 0.5 * len(digits)
+
+
+def typical_size(values: np.ndarray) -> float | None:
+    """The median size of the values that are not zero, to one digit."""
+    sizes = np.abs(values[:: 1 + len(values) // 1000])
+    sizes = sizes[(sizes > 0) & (sizes < 1e300)]
+    return float(f"{np.median(sizes):.0e}") if len(sizes) else None
+
+
+def is_nearer(size: float | None, other: float | None, typical: float | None) -> bool:
+    """Whether `size` is nearer than `other` to a typical size, by ratio."""
+    if not (size and other and typical):
+        return False
+    return abs(math.log(size) - math.log(typical)) < abs(math.log(other) - math.log(typical))
 
 
 def find_missing_code(values: np.ndarray) -> float | None:

@@ -24,8 +24,8 @@ from nearkin.reading.words import as_text, counted, fold, name_key, quoted
 class Source:
     """A table's cells as they came, by column.
 
-    `options`, `separator` and `notes` come with a file. `first_batch` is the start of a file that is read in batches,
-    and decides how all of them are read.
+    `options`, `separator`, `from_sheet` and `notes` come with a file. `first_batch` is the start of a file that is read
+    in batches, and decides how all of them are read.
     """
 
     columns: Mapping[str, Cells]
@@ -35,6 +35,7 @@ class Source:
     native: Any = None
     options: ReadOptions = field(default_factory=ReadOptions)
     separator: str | None = None
+    from_sheet: bool = False
     notes: tuple[str, ...] = ()
     first_batch: "Source | None" = None
 
@@ -113,7 +114,7 @@ class Source:
             return self.names[int(name)]
         close = difflib.get_close_matches(str(name), self.names, 1)
         if not self.named:
-            hint = f"The table has no header, so give a position from 0 to {len(self.columns) - 1}."
+            hint = f"No header was found. Give a position from 0 to {len(self.columns) - 1}, or use --header-row."
         else:
             hint = f"Did you mean {close[0]!r}?" if close else f"The columns are {quoted(self.names, 30)}."
         raise InputError(f"There is no column {str(name)!r}. {hint}")

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 # No category has one of these names. `NA` is decided per column, since it is also Namibia and North America.
-BLANKS = frozenset({"", "?", "n/a", "#n/a", "<na>", "nan", "nat", "null", "\\n", "#value!", "#div/0!", "#ref!"})
+_SHEET_ERRORS = {"#n/a", "#value!", "#div/0!", "#ref!", "#num!", "#name?", "#null!", "#spill!", "#calc!"}
+BLANKS = frozenset({"", "?", "n/a", "<na>", "nan", "null", "\\n", *_SHEET_ERRORS})
 # Among numbers and dates, these are gaps as well, and not worth reporting as junk.
-GAPS = BLANKS | {"na", "n.a.", "none", "nil", "missing", "unknown", ".", "..", "-", "--", "\N{EN DASH}", "\N{EM DASH}"}
+GAPS = BLANKS | {"na", "n.a.", "nat", "none", "nil", "missing", "unknown", ".", "..", "-", "--", "\u2013", "\u2014"}
 TRUTH = dict.fromkeys(["true", "t", "yes", "y"], True) | dict.fromkeys(["false", "f", "no", "n"], False)
 
 # Characters that a terminal would act on, or that reorder the text around them, and how each is shown instead.
@@ -61,6 +62,12 @@ def meaning(text: str) -> str | float:
     if folded in TRUTH:
         return float(TRUTH[folded])
     return float(folded.replace(",", ".")) if _PLAIN_NUMBER.fullmatch(folded) else folded
+
+
+def plain_meaning(text: str) -> str | float:
+    """As `meaning`, where the labels are not just yes and no: the grade `F` is then neither `N` nor `0`."""
+    key = label_key(tidy(text))
+    return key if key in TRUTH else meaning(text)
 
 
 def name_key(name: str) -> str:

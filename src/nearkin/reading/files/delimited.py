@@ -125,6 +125,8 @@ def _sniff(lines: list[str]) -> str:
     found = [mark for mark in _SEPARATORS if 2 * sum(mark in line for line in unquoted) >= len(unquoted)]
     # A mark that the header lacks, such as a decimal comma, is part of the cells.
     found = [mark for mark in found if mark in lines[0]] if _starts_table(lines[0], unquoted, found) else found
+    if found == [",", ";"] and all(map(_has_only_decimal_commas, unquoted[1:])):
+        return ";"
     if len(found) > 1:
         import clevercsv
 
@@ -137,6 +139,10 @@ def _sniff(lines: list[str]) -> str:
     words, lines_alike = Counter(len(line.split()) for line in unquoted).most_common(1)[0]
     spaced = words > 1 and lines_alike >= (0.8 if words > 2 else 1) * len(unquoted)
     return " " if spaced and (words > 2 or len(lines[0].split()) == 2) else _NO_SEPARATOR
+
+
+def _has_only_decimal_commas(line: str) -> bool:
+    return all(read_number(cell) for cell in line.split(";") if "," in cell)
 
 
 def _starts_table(first: str, body: list[str], marks: list[str]) -> bool:

@@ -7,7 +7,8 @@ import zipfile
 import zlib
 from collections.abc import Iterable, Sequence
 from datetime import date, datetime, time
-from typing import Any, BinaryIO
+from typing import IO, Any, BinaryIO
+from xml.parsers import expat
 
 import polars as pl
 
@@ -17,6 +18,7 @@ from nearkin.reading.files.streams import BLOCK_BYTES
 from nearkin.reading.words import as_text, fold, quoted, unambiguous
 
 _FILLED_CELL = re.compile(rb"""<(?:\w+:)?c [^>]*?\br=["']([A-Za-z]+)([0-9]+)["'][^>]*(?<!/)>""")
+_DAMAGE = (zipfile.BadZipFile, zlib.error, expat.ExpatError, StopIteration, RuntimeError, ValueError, EOFError)
 _MOST_ROWS, _MOST_COLUMNS, _MOST_CHARACTERS = 1_048_576, 16_384, 32_767
 
 
@@ -34,17 +36,23 @@ def read_rows(workbook: io.BytesIO, sheet: str | None) -> tuple[list[list[Any]],
             return chosen.to_python(skip_empty_area=False), ()
         names = [found.name for found in book.sheets_metadata if found.visible == calamine.SheetVisibleEnum.Visible]
         sheets = [book.get_sheet_by_name(name, load_merged_cells=False) for name in names or book.sheet_names]
-        sizes = [found.height * max(found.width - 1, 0.01) for found in sheets]
-        chosen = next(found for found, size in zip(sheets, sizes, strict=True) if size >= max(sizes) / 5)
-        notes = (f"Read the sheet {chosen.name!r}. Use --sheet for another.",) if sum(map(bool, sizes)) > 1 else ()
+        sheets = [found for found in sheets if found.height] or sheets[:1]
+        largest = max(sheets, key=lambda found: found.height * (found.width - 0.99))
+        chosen = next(found for found in sheets if not _is_page_of_notes(found, largest))
+        notes = (f"Read the sheet {chosen.name!r}. Use --sheet for another.",) if len(sheets) > 1 else ()
         return chosen.to_python(skip_empty_area=False), notes
     except InputError:
         raise
-    except (calamine.CalamineError, zipfile.BadZipFile, zlib.error, StopIteration, RuntimeError, ValueError, EOFError):
+    except (calamine.CalamineError, *_DAMAGE):
         raise InputError(
             "It is not a workbook that can be opened: it may be damaged, need a password, or be a zip archive. "
             "Unpack it, or save it again as .xlsx or CSV."
         ) from None
+
+
+def _is_page_of_notes(sheet: Any, largest: Any) -> bool:
+    """Being short is not enough: this week's five applicants may come before years of history."""
+    return sheet.width == 1 < largest.width or (2 * sheet.width <= largest.width and 2 * sheet.height < largest.height)
 
 
 def _find_sheet(names: Sequence[str], sheet: str) -> str:
@@ -60,14 +68,41 @@ def _check_size(workbook: io.BytesIO) -> None:
         unpacked = sum(member.file_size for member in archive.infolist())
         limits.check(unpacked, limits.UNPACKED_BYTES, "bytes when unpacked", "Save it as CSV or Parquet.")
         for member in archive.infolist():
-            rows, columns, carried = 0, 0, b""
             with archive.open(member) as file:
-                while block := file.read(BLOCK_BYTES):
-                    if cells := _FILLED_CELL.findall(carried + block):
-                        letters, numbers = map(set, zip(*cells, strict=True))
-                        rows, columns = max(rows, *map(int, numbers)), max(columns, *map(_column_number, letters))
-                    carried = block[-1000:]
-            limits.check(rows * columns, limits.SHEET_CELLS, "cells in a sheet", "Delete far-off cells, or use CSV.")
+                cells = _cells_in_ods(file) if member.filename == "content.xml" else _cells_in_xlsx(file)
+            limits.check(cells, limits.SHEET_CELLS, "cells in a sheet", "Delete far-off cells, or use CSV.")
+
+
+def _cells_in_xlsx(sheet: IO[bytes]) -> int:
+    rows, columns, carried = 0, 0, b""
+    while block := sheet.read(BLOCK_BYTES):
+        if cells := _FILLED_CELL.findall(carried + block):
+            letters, numbers = map(set, zip(*cells, strict=True))
+            rows, columns = max(rows, *map(int, numbers)), max(columns, *map(_column_number, letters))
+        carried = block[-1000:]
+    return rows * columns
+
+
+def _cells_in_ods(sheets: IO[bytes]) -> int:
+    """Its cells have no addresses, only counts of repeats."""
+    row = column = width = most = 0
+
+    def visit(tag: str, attributes: dict[str, str]) -> None:
+        nonlocal row, column, width, most
+        if tag == "table:table":
+            row = width = 0
+        elif tag == "table:table-row":
+            row, column = row + int(attributes.get("table:number-rows-repeated", 1)), 0
+        elif tag.endswith("table-cell"):
+            column += int(attributes.get("table:number-columns-repeated", 1))
+            if "office:value-type" in attributes:
+                width = max(width, column)
+                most = max(most, row * width)
+
+    parser = expat.ParserCreate()
+    parser.StartElementHandler = visit
+    parser.ParseFile(sheets)
+    return most
 
 
 def _column_number(letters: bytes) -> int:

@@ -14,6 +14,8 @@ from nearkin.reading.words import as_text, counted, fold, quoted, tidy
 _PATTERN = re.compile(r"\*|\^.*\$")  # polars takes such a name for a choice of columns
 _FOOTNOTE_ROWS = 10
 _TOTALS = {"total", "totals", "grand total", "sum", "summe", "gesamt", "totaal", "totale"}
+_AVERAGES = {"average", "avg", "mean"}
+_SUBTOTAL = r"(?i)(?:^sub-?| )total:?\s*$"
 
 
 class Grid:
@@ -60,9 +62,16 @@ class Grid:
         if empty.any() and not (first and last and empty.all() and self._widths):
             self._empty_rows += int(empty.sum())
             frame = frame.filter(~empty)
-        if last and len(frame) > 2 and _ends_in_total(frame):
-            self._notes.append("Skipped the last row, which holds totals.")
-            return frame[:-1]
+        return self._without_totals(frame) if last else frame
+
+    def _without_totals(self, frame: pl.DataFrame) -> pl.DataFrame:
+        """Totals and averages at the end, and then the subtotals in their column too."""
+        labels: list[str] = []
+        while len(frame) > 2 and (column := _column_of_total(frame, bool(labels))) is not None:
+            totals = column.cast(pl.String).str.contains(_SUBTOTAL).fill_null(False).scatter(len(frame) - 1, True)
+            labels, frame = [*column.filter(totals), *labels], frame.filter(~totals)
+        if labels:
+            self._notes.append(f"Skipped {counted(len(labels), 'row')} of totals: {quoted(labels)}.")
         return frame
 
     def _without_footnotes(self, frame: pl.DataFrame) -> pl.DataFrame:
@@ -79,11 +88,18 @@ class Grid:
         """Files that were joined end to end repeat their header."""
         if not self.named or frame.width < 2 or set(frame.dtypes) != {pl.String}:
             return frame
-        again = _in_every_column(frame, lambda series: series.eq_missing(series.name))
+        again = _in_every_column(frame, lambda series: _trimmed(series).is_in(frame.columns).fill_null(False))
+        if not again.any():
+            return frame
+        repeats = frame.filter(again).select(pl.all().map_batches(_trimmed)).rows()
+        if swapped := [row for row in repeats if set(row) == set(frame.columns) and list(row) != frame.columns]:
+            raise InputError(
+                f"Its header comes again in another order: {quoted(swapped[0], 10)}. Give all the rows one order."
+            )
+        again = _in_every_column(frame, lambda series: _trimmed(series).eq_missing(series.name))
         if again.any():
             self._notes.append(f"Skipped {counted(int(again.sum()), 'repeat')} of the header.")
-            return frame.filter(~again)
-        return frame
+        return frame.filter(~again)
 
     def _choose_names(self, frame: pl.DataFrame) -> dict[int, str]:
         header = self._header + [""] * (frame.width - len(self._header))
@@ -94,6 +110,7 @@ class Grid:
         end = max((at + 1 for at, name in enumerate(header) if name), default=0)
         beyond = [at for at in used if at >= end]
         if beyond == [end] and header[0] and _are_row_names(frame, end):  # R writes no name above its row names
+            self._notes.append("The header is one name short, so the first column is taken for the names of the rows.")
             return dict(enumerate(_unique(["", *header[:end]])))
         # A few cells past the header mean rows that were split in the wrong place, not a column without a name.
         kept = [at for at in used if at < end or _filled(frame.to_series(at)).sum() > 0.9 * len(frame)]
@@ -114,6 +131,10 @@ def _filled(series: pl.Series) -> pl.Series:
     return series.str.contains(r"[^\s,;]").fill_null(False)
 
 
+def _trimmed(series: pl.Series) -> pl.Series:
+    return series.str.strip_chars(" \N{BYTE ORDER MARK}")
+
+
 def _in_every_column(frame: pl.DataFrame, test: Callable[[pl.Series], pl.Series]) -> pl.Series:
     """The rows whose cells all pass a test. Usually the first column shows that there are none."""
     passing = pl.repeat(True, len(frame), eager=True)
@@ -127,12 +148,17 @@ def _are_row_names(frame: pl.DataFrame, last: int) -> bool:
     return frame.to_series(0).n_unique() == len(frame) > 2 and _filled(frame.to_series(last)).sum() > 0.9 * len(frame)
 
 
-def _ends_in_total(frame: pl.DataFrame) -> bool:
+def _column_of_total(frame: pl.DataFrame, above_total: bool) -> pl.Series | None:
+    """The column with the last row's label, if that row holds totals."""
     cells: list[tuple[int, Any]] = [(at, cell) for at, cell in enumerate(frame.row(-1)) if not is_blank(cell)]
-    if not cells or fold(as_text(cells[0][1])).rstrip(":") not in _TOTALS:
-        return False
+    words = [fold(as_text(cell)).rstrip(":") for _, cell in cells[:1]]
+    # `Average` is also a rating, so it counts only beside a total.
+    beside_total = cells and fold(as_text(frame[-2, cells[0][0]])).rstrip(":") in _TOTALS
+    if not (_TOTALS | _AVERAGES if beside_total or above_total else _TOTALS).intersection(words):
+        return None
     (at, label), *others = cells
-    return (frame.to_series(at) == label).sum() == 1 and all(read_number(cell) for _, cell in others)
+    column = frame.to_series(at)
+    return column if (column == label).sum() == 1 and all(read_number(cell) for _, cell in others) else None
 
 
 def _unique(header: list[str]) -> list[str]:

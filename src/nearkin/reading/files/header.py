@@ -18,14 +18,16 @@ _MOST_COLUMNS = 100  # more would add time and no evidence
 def find_header(rows: Sequence[Row], expected: Sequence[str] = ()) -> tuple[int | None, int]:
     """The header's position among a sheet's first rows, or None, and the position of the first row of data.
 
-    `expected` holds names that the header is likely to have.
+    `expected` holds names that the header is likely to have. One alone could be a title, so it counts last.
     """
     sheet = _Sheet([row[:_MOST_COLUMNS] for row in rows])
-    header = _row_of_names(rows, expected)
+    wanted = {name_key(name) for name in expected if not name.isdecimal()}
+    header = _row_of_names(rows, wanted) if len(wanted) > 1 else None
     if header is None:
         first = sheet.first_data_row()
         header = sheet.best_header_above(first)
-        if header is None and not sheet.is_numbered_header(first) and not sheet.is_wordy_header(first):
+        is_named = _row_of_names(rows[first : first + 1], wanted) is not None
+        if header is None and not (is_named or sheet.is_numbered_header(first) or sheet.is_wordy_header(first)):
             while first and sheet.has_values(first - 1):  # rows too sparse or too dirty to tell by themselves
                 first -= 1
             return None, first
@@ -38,8 +40,7 @@ def is_blank(cell: Any) -> bool:
     return cell is None or (isinstance(cell, str) and not cell.strip(" \t\N{NO-BREAK SPACE},;"))
 
 
-def _row_of_names(rows: Sequence[Row], expected: Sequence[str]) -> int | None:
-    wanted = {name_key(name) for name in expected if not name.isdecimal()}
+def _row_of_names(rows: Sequence[Row], wanted: set[str]) -> int | None:
     if not wanted:
         return None
     matches = [len(wanted & {name_key(cell) for cell in row if isinstance(cell, str)}) for row in rows[:30]]
@@ -54,6 +55,14 @@ def _is_value(cell: Any) -> bool:
     if not isinstance(cell, str):
         return cell is not None
     return any(read(cell) is not None for read in (read_number, read_date, read_time))
+
+
+def _small_integers(row: Row) -> list[int]:
+    return [int(text) for text in map(as_text, row) if re.fullmatch("[0-9]{1,4}", text)]
+
+
+def _are_years(numbers: list[int]) -> bool:
+    return all(1900 <= number <= 2100 for number in numbers)
 
 
 class _Sheet:
@@ -98,7 +107,15 @@ class _Sheet:
         """Of the rows of words above the data, the one with the most names. Titles, groups and units have fewer."""
         rows = [row for row in self.wide if row < first and self._count(row)[1] and not self._is_detail(row)]
         rows = [row for row in rows if not (self.has_values(row) and self._recurring(row))]
-        return max(rows, key=lambda row: len({cell for cell in self.rows[row] if not is_blank(cell)}), default=None)
+        return max(rows, key=lambda row: (self._variety(row), self._adjoins(row, first)), default=None)
+
+    def _variety(self, row: int) -> int:
+        """How many different cells a row has. A comment such as `# made by Ann, in May` ranks below its equals."""
+        cells = [as_text(cell) for cell in self.rows[row] if not is_blank(cell)]
+        return 2 * len(set(cells)) - cells[0].startswith("# ")
+
+    def _adjoins(self, row: int, first: int) -> bool:
+        return all(between in self.wide for between in range(row, first))
 
     def _recurring(self, row: int) -> int:
         """How many of a row's words come again below it, as data do and names don't."""
@@ -107,16 +124,21 @@ class _Sheet:
 
     def is_numbered_header(self, row: int) -> bool:
         """Whether a row of numbers names the columns, as `0, 1, 2` and `2019, 2020` do."""
-        numbers = [int(text) for text in map(as_text, self.rows[row]) if re.fullmatch("[0-9]{1,4}", text)]
+        numbers = _small_integers(self.rows[row])
         if len(numbers) < 2 or len(numbers) < self._count(row)[0] or self._recurring(row):
             return False
         steps = {later - earlier for earlier, later in pairwise(numbers)}
+        if min(steps) >= 1 and _are_years(numbers) and (steps == {1} or not self._has_years(row + 1)):
+            return True
         if len(steps) > 1 or min(steps) < 1:
             return False
-        if steps == {1} and (1900 <= numbers[0] <= 2100 or (numbers[0] == 0 and len(numbers) >= 3)):
+        if steps == {1} and numbers[0] == 0 and len(numbers) >= 3:
             return True
         over_labels = any(self._recurring(later) for later in range(row + 1, min(row + 4, len(self.rows))))
         return len(numbers) >= (3 if over_labels else 6)
+
+    def _has_years(self, row: int) -> bool:
+        return row >= len(self.rows) or any(_are_years([number]) for number in _small_integers(self.rows[row]))
 
     def is_wordy_header(self, row: int) -> bool:
         """Whether a row heads a table that has only words, or has words where the rest have numbers."""
@@ -130,10 +152,11 @@ class _Sheet:
         return len(set(cells)) == len(cells) and not self._recurring(row) and not any("." in cell for cell in cells)
 
     def holds_units(self, row: int) -> bool:
-        """Whether the row below the header has units in the typed columns, and nothing in the others."""
-        if row + 1 >= len(self.rows) or not self.typed:
+        """Whether the row below the header is a rule, or has units in the typed columns and nothing in the others."""
+        if row + 1 >= len(self.rows):
             return False
+        if re.fullmatch(r"(?:[ :+]*+-{3,}+)++[ :]*", " ".join(as_text(cell or "") for cell in self.rows[row])):
+            return True
         values, words = self._count(row)
         others = [as_text(self.rows[row][at]) for at in self.untyped if _is_word(self.rows[row][at])]
-        dashes = all(as_text(self.rows[row][at]).startswith("-") for at in self.typed) and len(self.typed) > 1
-        return not values and (words > 0 or dashes) and all(text[0] in "([" for text in others)
+        return not values and words > 0 and all(text[0] in "([" for text in others)

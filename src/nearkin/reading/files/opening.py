@@ -1,6 +1,7 @@
 """Open a table file of any format, whole or in batches."""
 
 import io
+import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import nullcontext
@@ -25,6 +26,10 @@ Place = str | PathLike[str] | BinaryIO
 Layouts = Sequence[Sequence[str]]
 
 _WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_OTHER_FORMATS = re.compile(
+    rb"\x93NUMPY|%PDF|\x89PNG|\x80[\x04\x05]|SQLite format"
+    rb"""|(?:\xef\xbb\xbf)?\s*(?:(?:\[\s*)?\{\s*"[^"]*"\s*:|(?i:<(?:!doctype|html|table|\?xml)\b|@relation ))"""
+)
 _BATCH_CELLS = 2_000_000
 
 
@@ -102,7 +107,7 @@ def _by_format(place: Place, options: FileOptions, layouts: Layouts, in_batches:
             yield from _parquet(streams.whole(blocks), in_batches)
         elif start.startswith(_WORKBOOK_STARTS):
             yield _sheet(streams.whole(blocks), options, layouts)
-        elif start.startswith((b"\x93NUMPY", b"%PDF", b"\x89PNG", b"\x80\x04", b"\x80\x05")):
+        elif _OTHER_FORMATS.match(start):
             raise InputError("It is not a table that nearkin can read. Save it as CSV, Excel or Parquet.")
         else:
             yield from _text(blocks, options, layouts)
@@ -139,7 +144,7 @@ def _sheet(workbook: io.BytesIO, options: FileOptions, layouts: Layouts) -> Sour
     rows = [row[margin:] for row in rows] if margin else rows
     grid = Grid(rows[: max(SAMPLE_ROWS, options.header_row or 0)], options.header_row, layouts)
     frame = grid.clean(excel.frame_of(rows[grid.first_row :], len(rows[0])), last=True)
-    return replace(Source.of(frame), named=grid.named, notes=notes + grid.notes)
+    return replace(Source.of(frame), named=grid.named, from_sheet=True, notes=notes + grid.notes)
 
 
 def _parquet(files: list[Path] | io.BytesIO, in_batches: bool) -> Iterator[Source]:

@@ -16,7 +16,7 @@ from nearkin.reading.files import limits
 
 BLOCK_BYTES = 8 << 20
 _SNIFFED_BYTES = 100_000
-_PACKERS: dict[bytes, Any] = {b"\x1f\x8b": gzip, b"BZh91AY": bz2, b"\xfd7zXZ": lzma}
+_PACKERS: dict[bytes, Any] = {rb"\x1f\x8b": gzip, rb"BZh[1-9]1AY&SY": bz2, rb"\xfd7zXZ": lzma}
 _WESTERN = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
 _OTHER_SCRIPTS = ["cp1251", "cp932", "gb18030"]
 _BEYOND_ASCII = re.compile(rb"[\x00\x80-\xff]")
@@ -37,7 +37,7 @@ class _Counted(io.RawIOBase):
 def byte_blocks(file: BinaryIO) -> Iterator[bytes]:
     """The contents of a plain or packed file. It need not be seekable."""
     start = file.read(BLOCK_BYTES)
-    packer = next((packer for magic, packer in _PACKERS.items() if start.startswith(magic)), None)
+    packer = next((packer for magic, packer in _PACKERS.items() if re.match(magic, start)), None)
     if packer is None:
         yield from chain([start], iter(lambda: file.read(BLOCK_BYTES), b""))
         return

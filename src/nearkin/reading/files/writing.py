@@ -21,14 +21,29 @@ from nearkin.storage import replacing
 
 _WHOLE = r"^(?:0|-?[1-9][0-9]{0,14})$"
 _DECIMAL = r"^-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]+)?(?:[eE][-+]?[0-9]{1,2})?$"
-_UNWRITTEN = (".xls", ".xlsm", ".xlsb", ".ods", ".json", ".npy", ".zip", ".bz2", ".xz", ".html", ".nearkin")
+_UNAMBIGUOUS = r"^-?0\.|\.(?:[0-9]{1,2}|[0-9]{4,})$|[0-9]{4}\.|[eE]"
+_UNWRITTEN = (
+    ".xlsx.gz",
+    ".parquet.gz",
+    ".xls",
+    ".xlsm",
+    ".xlsb",
+    ".ods",
+    ".json",
+    ".npy",
+    ".zip",
+    ".bz2",
+    ".xz",
+    ".html",
+    ".nearkin",
+)
 
 
 def check_writable(path: str | Path | None) -> None:
     """Refuse a place that cannot take a table, so that the user hears before the work and not after."""
     if path is None or path == "-":
         return
-    if Path(path).suffix.lower() in _UNWRITTEN:
+    if str(path).lower().endswith(_UNWRITTEN):
         raise InputError(f"Cannot write a table to {path}. End the name in .csv, .tsv, .csv.gz, .parquet or .xlsx.")
 
 
@@ -99,19 +114,19 @@ def _write_csv(frames: Iterable[pl.DataFrame], file: BinaryIO, separator: str, v
     names = [pl.DataFrame([first.columns], orient="row")] if header else []
     for frame in map(_flat, chain(names, [first], frames)):
         frame = (frame if verbatim else guard(frame)).with_columns(pl.selectors.float().fill_nan(None))
+        frame = frame.with_columns(pl.selectors.datetime(time_zone=None).dt.to_string("%F %T%.f"))  # as sheets read it
+        frame = frame.with_columns(pl.col(pl.Time).dt.to_string("%T%.f"))
         file.write(frame.write_csv(include_header=False, separator=separator).encode())
 
 
 def _number_types(frame: pl.DataFrame, names: Collection[str]) -> dict[str, Any]:
-    """A number type for each of these text columns that can have one. A column of cells like 1.250 may be thousands."""
+    """A number type for each of these text columns that can have one. `12.000` beside `950` may be thousands."""
     types: dict[str, Any] = {}
     for series in frame:
         if series.name in names and series.dtype == pl.String:
             if series.str.contains(_WHOLE).all():
                 types[series.name] = pl.Int64
-            elif (
-                series.str.contains(_DECIMAL).all() and not series.str.contains(r"^-?[1-9][0-9]{0,2}\.[0-9]{3}$").all()
-            ):
+            elif series.str.contains(_DECIMAL).all() and series.str.contains(_UNAMBIGUOUS).any():
                 types[series.name] = pl.Float64
     return types
 

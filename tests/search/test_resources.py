@@ -114,7 +114,7 @@ def test_rows_on_disk_are_never_all_in_memory(monkeypatch, tmp_path):
 def test_dropping_an_index_frees_its_rows_at_once(engine, metric):
     data, queries, _ = problem(metric, "gaussian", 500, 4)
     Index(data, metric, engine=engine).search(queries, 1)  # the compiler's own cycles hold the first arguments
-    index = Index(data, metric, engine=engine)
+    index = Index(data, metric, engine=engine, threads=1)  # a pool thread lets go of its task a moment later
     index.search(queries, 1)
     rows = weakref.ref(index._segments[0].data)
     del index

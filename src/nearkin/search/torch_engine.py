@@ -118,7 +118,7 @@ class TorchEngine(Screening):
         # for the first part.
         underflow = self.width * 2.0**-29 + 2.0**-22
         least = np.sqrt(np.maximum(scores.astype(float) * (1 - 2.0**-10) - underflow, 0)) / self._scale
-        least = least * (1 - 2.0**-20) - states["margin"][:, None]
+        least = least * (1 - 2.0**-20) - states["margin"][:, None].clip(max=1e300)  # a stray's is infinite
         within = (least <= states["reach"][:, None]) & (scores < np.inf)
         promise = np.nextafter(least[:, -1], -np.inf) if scores.shape[1] == count else np.inf
         hopeless = unserved if batch.bold else unserved | (promise < states["reach"])

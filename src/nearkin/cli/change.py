@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from nearkin.cli import options, summaries
+from nearkin.cli import options
 from nearkin.cli.outputs import check_outputs
 from nearkin.cli.running import Command
 from nearkin.cli.terminal import say, show_json
 from nearkin.errors import InputError
+from nearkin.report.wording import on_odd_cells
 
 if TYPE_CHECKING:
     from nearkin.tables import TableModel
@@ -65,7 +66,7 @@ def add(model_file: str, table: str, output: str | None, as_json: bool, overwrit
         (f"Added {counted(len(added.rows), 'row')}", "bold"),
         f", numbered {numbers}. {_now_holds(model, output or model_file)}",
     )
-    notes = [*source.notes, *summaries.on_odd_cells({}, added.unreadable)]
+    notes = [*source.notes, *on_odd_cells({}, added.unreadable)]
     notes += [f"Set aside {counted(added.set_aside, 'row')} with no {model.summary.target}."] * bool(added.set_aside)
     notes += [f"New classes: {quoted(added.new_classes, 10)}."] * bool(added.new_classes)
     notes += [f"{name}: {counted(count, 'new value')}." for name, count in added.new_categories.items()]

@@ -1,12 +1,15 @@
 """`nearkin evaluate`"""
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from nearkin.cli import options, summaries
+from nearkin.cli.outputs import check_outputs
 from nearkin.cli.running import Command
-from nearkin.cli.terminal import heading, percent, say, show_json, show_notes, show_table
+from nearkin.cli.terminal import heading, say, show_json, show_notes, show_table, tell
+from nearkin.report.wording import on_evaluation, percent
 
 if TYPE_CHECKING:
     from nearkin.tables import ClassScores
@@ -19,11 +22,21 @@ _MOST_MISTAKES = 15
 @click.argument("model_file", metavar="MODEL")
 @click.argument("table")
 @options.as_json
+@options.report
+@options.overwrite
 @options.deciding
 @options.file_options
 @options.computing
 def evaluate(
-    model_file: str, table: str, as_json: bool, files: Any, threads: int | None, device: str, **rule: Any
+    model_file: str,
+    table: str,
+    as_json: bool,
+    report: str | None,
+    overwrite: bool,
+    files: Any,
+    threads: int | None,
+    device: str,
+    **rule: Any,
 ) -> None:
     """Score a model on a table whose answers are known.
 
@@ -38,9 +51,15 @@ def evaluate(
     from nearkin.reading.words import counted
     from nearkin.tables import ClassScores, TableModel
 
+    check_outputs([report], [model_file, table], overwrite)
     model = TableModel.load(model_file, threads, device)
     source = read_source(table, files, model.layouts)
     result = model.evaluate(source, **rule)
+    if report:
+        from nearkin.report import page
+
+        page.write(page.evaluation_report(model, source, result, Path(table).name, rule), report)
+        tell(f"Wrote the report to {report}.")
     if as_json:
         show_json(result.to_json() | {"notes": [*source.notes, *result.notes]})
         return
@@ -49,10 +68,7 @@ def evaluate(
     if isinstance(result.score, ClassScores):
         _show_confusion(result.score)
         _show_probabilities(result.score)
-    set_aside = [f"Set aside {counted(result.set_aside, 'row')} with no {model.summary.target}."] * bool(
-        result.set_aside
-    )
-    show_notes([*source.notes, *set_aside, *summaries.on_odd_cells(result.unseen, result.unreadable), *result.notes])
+    show_notes([*source.notes, *on_evaluation(result, model.summary.target)])
 
 
 def _show_confusion(score: "ClassScores") -> None:

@@ -1,21 +1,21 @@
 """`nearkin explain`"""
 
 from collections import defaultdict
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from nearkin.cli import options, precedents, summaries
+from nearkin.cli import options, precedents
 from nearkin.cli.outputs import check_outputs, check_table_output, frame_of
 from nearkin.cli.running import Command
-from nearkin.cli.terminal import figure, percent, say, show_json, tell
+from nearkin.cli.terminal import say, show_json, tell
 from nearkin.errors import InputError
+from nearkin.report.wording import UNUSUAL, answer, named, on_agreement, on_odd_cells, percent
 
 if TYPE_CHECKING:
     from nearkin.reading import Source
-    from nearkin.tables import Predictions, TableModel
-
-_AGREES, _DIFFERS = 0.7, 0.45
+    from nearkin.tables import TableModel
 
 
 @click.command(cls=Command)
@@ -24,6 +24,7 @@ _AGREES, _DIFFERS = 0.7, 0.45
 @options.choosing_rows
 @click.option("-n", "--top", type=click.IntRange(1), default=5, show_default=True, help="Precedents to show per row.")
 @click.option("--json", "as_json", is_flag=True, help="Print every voter as JSON.")
+@options.report
 @options.writing
 @options.file_options
 @options.computing
@@ -34,6 +35,7 @@ def explain(
     ids: list[str],
     top: int,
     as_json: bool,
+    report: str | None,
     output: str | None,
     verbatim: bool,
     overwrite: bool,
@@ -48,17 +50,22 @@ def explain(
 
     \b
     Examples:
-      nearkin explain loans.nearkin applicants.csv --row 0
+      nearkin explain loans.nearkin applicants.csv --row 0 --report why.html
       nearkin explain loans.nearkin applicants.csv -o voters.xlsx
     """
     from nearkin.reading.files import read_source, write_table
     from nearkin.tables import TableModel
 
     check_table_output(output, as_json and output is not None)
-    check_outputs([output], [model_file, table], overwrite)
+    check_outputs([output, report], [model_file, table], overwrite)
     model = TableModel.load(model_file, threads, device)
     source = read_source(table, files, model.layouts).named_like(*model.layouts)
     chosen = _chosen_rows(source, rows, ids, [column.name for column in model.rows.ids])
+    if report:
+        from nearkin.report import page
+
+        page.write(page.explanation_report(model, source, chosen, Path(table).name), report)
+        tell(f"Wrote the report to {report}.")
     if output:
         voters = model.explain(source.take(chosen)).columns(cells=True)
         write_table([frame_of(voters | {"query": chosen[voters["query"]]})], output, verbatim=verbatim)
@@ -113,40 +120,19 @@ def _as_data(model: "TableModel", queries: "Source", numbers: Any) -> list[dict[
 
 def _show(model: "TableModel", queries: "Source", numbers: Any, top: int) -> None:
     summary, answers, voters = model.summary, model.predict(queries), model.explain(queries)
-    compared, ids = _by_query(model.compare(queries)), _own_ids(model, queries)
+    compared, ids = model.compare(queries), _own_ids(model, queries)
     order = list(summary.importances)
     for at, number in enumerate(numbers):
         if at:
             say()
-        say(f"Row {number}: {summaries.named(summary.target)} is predicted to be ", *_answer(answers, at))
+        value, sureness = answer(answers, at)
+        say(f"Row {number}: {named(summary.target)} is predicted to be ", (value, "bold"), sureness)
         if answers.unusual[at]:
-            say(("This row is unusual: it is far from all the known rows, so take care.", "yellow"), indent=2)
+            say((UNUSUAL, "yellow"), indent=2)
         near, count = precedents.nearest_lines(voters, at, top), int((voters.query == at).sum())
         if count > top and near.weight is not None:
             say(f"The top {top} of its {count:,} voters have {percent(near.weight.sum())} of the vote.", indent=2)
-        _say_agreement(sorted(compared[at], key=lambda line: order.index(line["column"])))
+        for sentence in on_agreement(compared, at, order):
+            say(sentence, indent=2)
         precedents.show_side_by_side(near, at, summary.target, ids[at], order)
-    tell(*summaries.on_odd_cells(answers.unseen, answers.unreadable))
-
-
-def _answer(answers: "Predictions", at: int) -> list[Any]:
-    if answers.confidence is not None:
-        return [(answers.prediction[at], "bold"), f", with probability {percent(answers.confidence[at])}."]
-    if answers.interval is None:
-        return [(figure(answers.prediction[at], 5), "bold"), "."]
-    lower, upper = answers.interval[at]
-    return [(figure(answers.prediction[at], 5), "bold"), f" (90% interval: {figure(lower)} to {figure(upper)})."]
-
-
-def _say_agreement(lines: list[dict[str, Any]]) -> None:
-    alike = [summaries.named(line["column"]) for line in lines if line["agreement"] >= _AGREES][:5]
-    unlike = [line for line in lines if line["agreement"] <= _DIFFERS][:3]
-    if alike:
-        say(f"The voters are like it in {', '.join(alike)}.", indent=2)
-    if unlike:
-        say(f"They differ in {', '.join(map(_difference, unlike))}.", indent=2)
-
-
-def _difference(line: dict[str, Any]) -> str:
-    here, there = (line[side] or "missing" for side in ("value", "voters"))
-    return f"{summaries.named(line['column'])} ({here} here, {there} there)"
+    tell(*on_odd_cells(answers.unseen, answers.unreadable))

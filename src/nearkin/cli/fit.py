@@ -9,7 +9,7 @@ import click
 from nearkin.cli import options, summaries
 from nearkin.cli.outputs import check_outputs
 from nearkin.cli.running import Command
-from nearkin.cli.terminal import say, show_json
+from nearkin.cli.terminal import say, show_json, tell
 
 _METRICS = "learned, euclidean, manhattan, chebyshev, minkowski, cosine, hamming or gower"
 
@@ -19,6 +19,7 @@ _METRICS = "learned, euclidean, manhattan, chebyshev, minkowski, cosine, hamming
 @click.option("-t", "--target", required=True, metavar="COLUMN", help="The column to predict, or its position from 0.")
 @click.option("-o", "--output", metavar="MODEL", help="Where to save.  [default: the table's name, with .nearkin]")
 @options.as_json
+@options.report
 @click.option("--task", type=click.Choice(["classification", "regression"]), help="Override what the target suggests.")
 @options.choosing_columns
 @click.option("--group", metavar="COLUMN", help="Score on unseen groups, such as customers or patients.")
@@ -45,7 +46,16 @@ _METRICS = "learned, euclidean, manhattan, chebyshev, minkowski, cosine, hamming
 @options.file_options
 @options.computing
 @options.overwrite
-def fit(table: str, target: str, output: str | None, as_json: bool, overwrite: bool, files: Any, **given: Any) -> None:
+def fit(
+    table: str,
+    target: str,
+    output: str | None,
+    as_json: bool,
+    report: str | None,
+    overwrite: bool,
+    files: Any,
+    **given: Any,
+) -> None:
     """Learn to predict a column, score the result, and save the model.
 
     Numbers, categories, dates, short text and gaps go in as they are. The distance and k are learned, unless you set
@@ -53,7 +63,7 @@ def fit(table: str, target: str, output: str | None, as_json: bool, overwrite: b
 
     \b
     Examples:
-      nearkin fit loans.csv --target Status
+      nearkin fit loans.csv --target Status --report loans.html
       nearkin fit houses.xlsx --target price --ignore sold_on -o houses.nearkin
       nearkin fit pets.csv --target animal --textbook -k 3
     """
@@ -61,12 +71,17 @@ def fit(table: str, target: str, output: str | None, as_json: bool, overwrite: b
     from nearkin.tables import TableModel
 
     output = output or _model_name(table)
-    check_outputs([output], [table], overwrite)
+    check_outputs([output, report], [table], overwrite)
     given["time"] = False if given.pop("no_time") else given["time"]
     given["class_weight"] = _class_weight(given["class_weight"])
     source = read_source(table, files)
     model = TableModel.fit(source, target, options.settings(source, given))
     model.save(output)
+    if report:
+        from nearkin.report import page
+
+        page.write(page.fit_report(model, Path(table).name, source.notes), report)
+        tell(f"Wrote the report to {report}.")
     if as_json:
         show_json(model.summary.to_json() | {"model": output, "notes": [*source.notes, *model.summary.notes]})
         return

@@ -4,10 +4,11 @@ from typing import Any
 
 import click
 
-from nearkin.cli import options, summaries
+from nearkin.cli import options
 from nearkin.cli.outputs import check_outputs, check_table_output, text_columns
 from nearkin.cli.running import Command
 from nearkin.cli.terminal import show_json, tell
+from nearkin.report.wording import named
 
 
 @click.command(cls=Command)
@@ -47,11 +48,7 @@ def impute(
         show_json({"rows": len(source), "filled": filled.counts, "notes": notes, "output": output})
         return
     tell(
-        *(
-            f"{summaries.named(name)}: filled {counted(count, 'cell')}."
-            for name, count in filled.counts.items()
-            if count
-        ),
+        *(f"{named(name)}: filled {counted(count, 'cell')}." for name, count in filled.counts.items() if count),
         *notes,
     )
     total = counted(sum(filled.counts.values()), "cell")

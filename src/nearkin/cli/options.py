@@ -44,8 +44,16 @@ def pairs(given: Iterable[str], flag: str) -> dict[str, float]:
     return found
 
 
+def _a_file(ctx: Any, param: Any, given: str | None) -> str | None:
+    if given in ("", "-"):
+        raise click.BadParameter("name a file, such as report.html.")
+    return given
+
+
 as_json = click.option("--json", "as_json", is_flag=True, help="Print the summary as JSON.")
-report = click.option("--report", metavar="HTML", help="Also write a page with pictures, which works offline.")
+report = click.option(
+    "--report", metavar="HTML", callback=_a_file, help="Also write a page with pictures, which works offline."
+)
 overwrite = click.option("--overwrite", is_flag=True, help="Allow the output to replace an input file.")
 threads = click.option("--threads", type=int, metavar="N", help="Threads to use.  [default: every core]")
 computing = together(

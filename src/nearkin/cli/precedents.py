@@ -1,16 +1,15 @@
 """Known rows shown side by side with the row that they are near."""
 
 from collections.abc import Mapping, Sequence
-from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
-from nearkin.cli.terminal import Cell, figure, percent, screen_width, show_table
+from nearkin.cli.terminal import Cell, screen_width, show_table
+from nearkin.report.wording import cell_text, figure, percent
 
 if TYPE_CHECKING:
     from nearkin.tables import Precedents
 
 MOST_QUERIES_SHOWN = 10
-_LONGEST_CELL = 28
 
 
 def nearest_lines(found: "Precedents", query: int, most: int) -> "Precedents":
@@ -28,16 +27,18 @@ def show_side_by_side(
     near: "Precedents", query: int, target: str | None, own: Mapping[str, Any], order: Sequence[str] = ()
 ) -> None:
     """A line per column, with the cells that differ from the query's marked. `own` holds the query's ids."""
-    lines: list[list[Cell]] = [[name, _shown(own.get(name, "")), *map(_shown, ids)] for name, ids in near.ids.items()]
+    lines: list[list[Cell]] = [
+        [name, cell_text(own.get(name, "")), *map(cell_text, ids)] for name, ids in near.ids.items()
+    ]
     if target is not None and near.target is not None:
-        lines.append([(target, "bold"), "", *((_shown(value), "bold") for value in near.target)])
+        lines.append([(target, "bold"), "", *((cell_text(value), "bold") for value in near.target)])
     if near.weight is not None:
         lines.append([("share of vote", "dim"), "", *((percent(weight), "dim") for weight in near.weight)])
     lines.append([("distance", "dim"), "", *((figure(distance), "dim") for distance in near.distance)])
     cells, asked = near.cells, near.query_cells
     for name in order or cells:
-        mine = _shown(asked[name][query])
-        lines.append([name, mine, *((text, "" if text == mine else "yellow") for text in map(_shown, cells[name]))])
+        mine = cell_text(asked[name][query])
+        lines.append([name, mine, *((text, "" if text == mine else "yellow") for text in map(cell_text, cells[name]))])
     _show_in_strips([["", "this row", *(f"row {row}" for row in near.row)], *lines])
 
 
@@ -50,18 +51,6 @@ def _show_in_strips(lines: list[list[Cell]]) -> None:
         header, *rows = ([*line[:2], *line[start : start + step]] for line in lines)
         print()
         show_table(header, rows, "l")
-
-
-def _shown(value: Any) -> str:
-    from nearkin.reading.words import as_text
-
-    value = value.item() if hasattr(value, "item") else value
-    if value is None or value != value:
-        return "-"
-    if isinstance(value, timedelta):
-        value = (datetime.min + value).time()
-    text = f"{value:.7g}" if isinstance(value, float) and value % 1 else as_text(value)
-    return text if len(text) <= _LONGEST_CELL else text[: _LONGEST_CELL - 3] + "..."
 
 
 def records(columns: Mapping[str, Any]) -> list[dict[str, Any]]:

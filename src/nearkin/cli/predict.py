@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from nearkin.cli import cluster, options, summaries
+from nearkin.cli import cluster, options
 from nearkin.cli.outputs import beside, check_outputs, check_table_output, text_columns
 from nearkin.cli.running import Command
 from nearkin.cli.terminal import show_json, tell
+from nearkin.report.wording import on_odd_cells
 
 if TYPE_CHECKING:
     import polars as pl
@@ -95,7 +96,7 @@ class _Tally:
         from nearkin.reading.words import counted
 
         yield from self.notes
-        yield from summaries.on_odd_cells(self.unseen, self.unreadable)
+        yield from on_odd_cells(self.unseen, self.unreadable)
         if self.unusual:
             yield f"Marked {self.unusual:,} of {counted(self.rows, 'row')} as unusual: far from all the known rows."
         if output:

@@ -1,29 +1,16 @@
 """A table model and its scores, in plain words."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from nearkin.cli.terminal import bar, figure, heading, percent, say, show_notes, show_table
+from nearkin.cli.terminal import bar, heading, say, show_notes, show_table
+from nearkin.report.wording import LEFT_OUT, column_kind, figure, named, on_method, percent
 
 if TYPE_CHECKING:
     from nearkin.tables import ClassScores, ColumnSummary, Summary, ValueScores
 
 _MOST_COLUMNS = 40
 _MOST_CLASSES = 30
-_LEFT_OUT = {
-    "id": "left out: an id",
-    "constant": "left out: constant",
-    "empty": "left out: empty",
-    "ignored": "ignored",
-    "group": "groups the rows",
-    "time": "orders the rows",
-    "weight": "weighs the rows",
-}
-
-
-def named(column: str) -> str:
-    """A column in a sentence, where a bare position would read as a value."""
-    return f"column {column}" if column.isdecimal() else column
 
 
 def show_model(summary: "Summary", file_notes: Sequence[str] = ()) -> None:
@@ -40,7 +27,7 @@ def show_model(summary: "Summary", file_notes: Sequence[str] = ()) -> None:
     heading("Columns")
     _show_columns(summary)
     heading("Method")
-    for sentence in _method(summary):
+    for sentence in on_method(summary):
         say(sentence, indent=2)
     on_columns = [f"{named(column.name)}: {note}." for column in summary.columns for note in column.notes]
     show_notes([*file_notes, *on_columns[:_MOST_COLUMNS], *summary.notes])
@@ -102,36 +89,10 @@ def _show_columns(summary: "Summary") -> None:
 
 
 def _column_row(column: "ColumnSummary", largest: float) -> list[Any]:
-    kind = f"{column.kind} ({column.levels:,})" if column.kind == "category" and column.levels else column.kind or ""
+    kind = column_kind(column)
     missing = f"{column.missing:,}" if column.missing else ""
     if column.importance is None:
-        return [(column.name, "dim"), (kind, "dim"), "", "", (_LEFT_OUT.get(column.role, column.role), "dim")]
+        return [(column.name, "dim"), (kind, "dim"), "", "", (LEFT_OUT.get(column.role, column.role), "dim")]
     drawn = bar(column.importance / largest)
     remark = (f"{drawn} gives the target away?", "yellow") if column.gives_away else (drawn, "cyan")
     return [column.name, kind, missing, f"{column.importance:.0%}", remark]
-
-
-def _method(summary: "Summary") -> Iterator[str]:
-    votes = "equally" if summary.weights == "uniform" else f"with {summary.weights} weights, so nearer ones count more"
-    if summary.k == 1:
-        yield "The nearest row decides (k = 1)."
-    elif summary.task == "classification":
-        yield f"The k = {summary.k:,} nearest rows vote {votes}."
-    else:
-        yield f"A prediction is the {summary.aggregate} of the k = {summary.k:,} nearest rows, taken {votes}."
-    if summary.metric == "learned":
-        yield "The distance was learned from the data, in versions that each choose their own k rows."
-    else:
-        scaling = "no scaling" if summary.scaling == "none" else f"{summary.scaling} scaling"
-        yield f"The distance is {summary.metric}, with {scaling}."
-    if summary.threshold is not None:
-        yield f"It says {summary.positive!r} when that has a probability of at least {summary.threshold:g}."
-
-
-def on_odd_cells(unseen: Mapping[str, int], unreadable: Mapping[str, int]) -> Iterator[str]:
-    from nearkin.reading.words import counted
-
-    for name, count in unseen.items():
-        yield f"{named(name)}: {counted(count, 'cell')} with an unseen category."
-    for name, count in unreadable.items():
-        yield f"{named(name)}: {counted(count, 'unreadable cell')} counted as missing."

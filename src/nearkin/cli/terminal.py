@@ -21,17 +21,6 @@ def printable(value: Any) -> str:
     return str(value).translate(CONTROL_ESCAPES)
 
 
-def figure(value: float | None, digits: int = 4) -> str:
-    """A number to a few significant digits, and with no exponent at everyday sizes."""
-    if value is None or not math.isfinite(value):
-        return "-" if value is None or math.isnan(value) else str(value)
-    return f"{value:,.0f}" if 10 ** (digits - 1) <= abs(value) < 1e15 else f"{value:,.{digits}g}"
-
-
-def percent(share: float | None) -> str:
-    return "-" if share is None or math.isnan(share) else f"{share:.1%}"
-
-
 def bar(share: float) -> str:
     """A share from 0 to 1, drawn in characters that the terminal can show."""
     return ("\N{LOWER SEVEN EIGHTHS BLOCK}" if sys.stdout.encoding.lower() == "utf-8" else "#") * round(share * 16)

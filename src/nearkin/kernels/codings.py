@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearkin.kernels.emitting import F32, I8, I16, I32, I64, Memory, Value, loop
-from nearkin.kernels.instructions import InstructionSet, byte_gaps, count_differing_nibbles, sum_gaps
+from nearkin.kernels.instructions import InstructionSet, byte_gaps, count_bits, counts_bits_by_table, sum_gaps
 from nearkin.kernels.norms import NORMS
 from nearkin.kernels.tiles import BASE, FACTOR, FLAT, NORM, PENALTY, SCALE, SLACK, SPREAD, Terms, Tile
 
@@ -199,7 +199,7 @@ class Gaps(Boxed):
 class Widest(Boxed):
     """Chebyshev distance."""
 
-    combine, narrow, cost = Value.max, I8, 2.0
+    combine, narrow, cost, extra_registers = Value.max, I8, 2.0, 1
 
     def step(self, totals: list[Value], rows: Value, query: Value, setting: Value) -> list[Value]:
         return [totals[0].apply("umax", byte_gaps(rows.view(I8), query.view(I8)))]
@@ -260,17 +260,22 @@ class Codes(Counted):
 
 
 class Bits(Counted):
-    """Hamming distance on whether each value is zero. Four bits go in a byte, so that one look-up counts them."""
+    """Hamming distance on whether each value is zero. Where a table counts the bits, a byte holds only four."""
 
-    span, columns_per_word = 63, 16
+    extra_registers = 2
+
+    def __init__(self, instructions: InstructionSet) -> None:
+        super().__init__(instructions)
+        self.span, self.columns_per_word = (63, 16) if counts_bits_by_table(instructions) else (31, 32)
 
     def step(self, totals: list[Value], rows: Value, query: Value, setting: Value) -> list[Value]:
-        return [totals[0] + count_differing_nibbles(self.instructions, rows, query)]
+        return [totals[0] + count_bits(self.instructions, rows ^ query)]
 
     def encode(self, it: Encoding) -> dict[int, Value]:
         def pack(column: Value, count: Value) -> list[Value]:
             bits = it.vector.load(column, 32).differs(0).bits()
-            it.codes.store(column / 4, _split_nibbles(bits))
+            words = _split_nibbles(bits) if self.columns_per_word == 16 else bits.to(I32)
+            it.codes.store(column / self.columns_per_word * 4, words)
             return [count + bits.apply("ctpop")]
 
         [count] = loop(0, it.vector.size, 32, [it.vector.size.like(0)], pack)

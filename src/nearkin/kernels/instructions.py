@@ -85,23 +85,30 @@ def byte_gaps(rows: Value, query: Value) -> Value:
     return rows.apply("umax", query) - rows.apply("umin", query)
 
 
-def count_differing_nibbles(instructions: InstructionSet, rows: Value, query: Value) -> Value:
-    """How many bits differ in each byte. Only the low four bits of each are in use."""
-    differing = (rows ^ query).view(I8)
-    if instructions.look_up:
-        table = differing.constant(_BITS_IN_NIBBLE * (differing.lanes // 16), I8, differing.lanes)
-        return table.call(instructions.look_up, differing)
-    return differing.apply("ctpop")
+def counts_bits_by_table(instructions: InstructionSet) -> bool:
+    """x86 can count the bits in a vector's bytes only from AVX-512 BITALG on."""
+    return instructions.look_up is not None and not (instructions.lanes == 16 and "avx512bitalg" in _features())
+
+
+def count_bits(instructions: InstructionSet, values: Value) -> Value:
+    """How many bits are set in each byte. Where that is done by table, only the low four may be."""
+    values = values.view(I8)
+    if instructions.look_up and counts_bits_by_table(instructions):
+        table = values.constant(_BITS_IN_NIBBLE * (values.lanes // 16), I8, values.lanes)
+        return table.call(instructions.look_up, values)
+    return values.apply("ctpop")
 
 
 @cache
+def _features() -> frozenset[str]:
+    _, cpu, features = cpu_target.target_context.codegen().magic_tuple()
+    implied = ["dotprod"] if cpu.startswith("apple-m") else []  # LLVM lists no features on macOS
+    return frozenset([*implied, *(feature[1:] for feature in features.split(",") if feature.startswith("+"))])
+
+
 def runnable() -> tuple[str, ...]:
     """The instruction sets that Numba's target has, best first."""
-    _, cpu, features = cpu_target.target_context.codegen().magic_tuple()
-    present = {feature[1:] for feature in features.split(",") if feature.startswith("+")}
-    if cpu.startswith("apple-m"):  # LLVM lists no features on macOS
-        present.add("dotprod")
-    return tuple(name for name, each in INSTRUCTION_SETS.items() if each.features <= present)
+    return tuple(name for name, each in INSTRUCTION_SETS.items() if each.features <= _features())
 
 
 def chosen() -> InstructionSet:

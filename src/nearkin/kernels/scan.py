@@ -163,10 +163,10 @@ def scanner(coding: Coding) -> Any:
                                 at += np.uint64(row >= 0 and (len(allowed) == 0 or allowed[row]))
                             state.size = np.int64(at) - state.start
                             if state.size >= state.trigger:
-                                tighten(lists, np.int64(query), ranks[visit])
+                                tighten(lists, np.int64(query), ranks[visit], 2 + ranks[visit] // 4)
                                 terms[own, GATE] = _gate(state.limit, base)
         for query in range(len(states) if closing else 0):
-            tighten(lists, query, lists.rank)
+            tighten(lists, query, lists.rank, 1 + lists.rank // 16)
 
     return scan
 

@@ -15,7 +15,7 @@ from numba import types
 from nearkin.kernels.compiling import helper
 from nearkin.kernels.emitting import I32, Memory, Value, emitted, loop, repeat
 
-SPARE_PLACES = 64  # a block may arrive whole before a full list is tightened
+SPARE_PLACES = 80  # a block may arrive whole before a full list is tightened, which reads a vector past the end
 TINY_KEY = 2.0**-100  # covers every term that underflows in float32
 _STEPS = 16
 
@@ -43,18 +43,21 @@ class Shortlists(NamedTuple):
 
 
 @emitted(types.int32)
-def _bound_on_rank(guesses: Memory, start: Value, size: Value, rank: Value) -> Value:
-    """A value with at least `rank` guesses at or below it, and seldom many more.
+def _bound_on_rank(guesses: Memory, start: Value, size: Value, rank: Value, spare: Value) -> Value:
+    """A value with at least `rank` guesses at or below it, and, ties apart, at most `spare` more.
 
     Each round counts against sixteen thresholds at once, so no branch depends on the data.
     """
     zero, stop = size.constant(0, I32), start + size
 
-    def extend(at: Value, low: Value, high: Value) -> list[Value]:
-        return [low.min(guesses.load(at)), high.max(guesses.load(at))]
-
-    low, high = loop(start, stop, 1, [zero.like(2**31 - 1), zero], extend)
     steps = zero.constant(list(range(1, _STEPS + 1)), I32, _STEPS)
+
+    def extend(at: Value, low: Value, high: Value) -> list[Value]:
+        some = (steps <= stop - at).choose(guesses.load(at, _STEPS), guesses.load(start))
+        return [low.min(some), high.max(some)]
+
+    low, high = loop(start, stop, _STEPS, [steps.like(2**31 - 1), steps.like(0)], extend)
+    low, high = low.fold(Value.min), high.fold(Value.max)
 
     def narrow(low: Value, high: Value) -> list[Value]:
         # One guess of zero, as when a stored row is the query, must not spread the thresholds over 127 octaves.
@@ -70,7 +73,7 @@ def _bound_on_rank(guesses: Memory, start: Value, size: Value, rank: Value) -> V
         short = (counts < rank).bits().apply("ctpop").to(I32)
         high = (floor - 1 + (short + 1) * width).min(high)
         low = (short > 0).choose(floor + short * width, low)
-        close = (enough & (counts <= rank + (rank >> 4))).bits().differs(0)
+        close = (enough & (counts <= rank + spare)).bits().differs(0)
         return [close.choose(high, low), high]
 
     return repeat([low, high], Value.__lt__, narrow)[1]
@@ -84,12 +87,12 @@ def set_limit(state: Any, power: float, error: float) -> None:
 
 
 @helper
-def tighten(lists: Shortlists, query: int, rank: int) -> None:
-    """Shrink a query's reach to the guess of this rank, and drop the candidates that lie beyond it."""
+def tighten(lists: Shortlists, query: int, rank: int, spare: int) -> None:
+    """Shrink a query's reach to the guess of this rank, or up to `spare` after it, and drop the candidates beyond."""
     state, power = lists.states[query], lists.power
     start, size = state.start, state.size
     if size >= rank and state.reach >= 0:
-        key = np.int32(_bound_on_rank(lists.guesses, start, size, rank)).view(np.float32) + TINY_KEY
+        key = np.int32(_bound_on_rank(lists.guesses, start, size, rank, spare)).view(np.float32) + TINY_KEY
         distance = math.sqrt(key) if power == 2 else key if power == 1 else key ** (1 / power)
         state.reach = min(state.reach, distance * (1 + lists.error) + state.margin)
         set_limit(state, power, lists.error)
@@ -100,6 +103,6 @@ def tighten(lists: Shortlists, query: int, rank: int) -> None:
             lower[kept], guesses[kept], rows[kept] = bound, guesses[at], rows[at]
             kept += np.uint64(bound <= limit)
         size = np.int64(kept) - start
-    state.size, state.trigger = size, min(size + max(size // 2, rank, 12), lists.capacity)
+    state.size, state.trigger = size, min(size + max(size // 2, rank, 16), lists.capacity)
     if 8 * size > 7 * lists.capacity:
         state.reach, state.limit, state.size = -1.0, math.nan, min(size, 2 * rank)

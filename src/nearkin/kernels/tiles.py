@@ -32,14 +32,14 @@ class Tile:
 
     span: int | None = None
     word: ir.Type = I32
-    narrow: ir.Type = I32
-    wide: ir.Type = I32
+    narrow: ir.Type = I32  # wide totals have 32 bits
     totals_per_pair: ClassVar[int] = 1
+    extra_registers: ClassVar[int] = 0  # where there are only sixteen, each costs the tile a query
     biased: ClassVar[bool] = False  # each span of a query has its own starting value
 
     def __init__(self, instructions: InstructionSet) -> None:
         self.instructions, self.name = instructions, f"{instructions.name}_{type(self).__name__}"
-        self.queries = instructions.queries // self.totals_per_pair
+        self.queries = instructions.queries // self.totals_per_pair - self.extra_registers * (instructions.vectors < 4)
         self.word_bytes = 8 if self.word == I64 else 4
         self.lanes = instructions.lanes * 4 // self.word_bytes
         self.block_rows = self.lanes * instructions.vectors
@@ -98,7 +98,8 @@ class Tile:
             return [self.widen(*both) for both in zip(wide, narrow, strict=True)]
 
         if self.span:
-            totals = loop(0, words, self.span, [zero.view(self.wide)] * len(pairs), widen_span)
+            # The first span stands apart: for short rows it is the only one, and no wide total then needs a register.
+            totals = loop(self.span, words, self.span, widen_span(slot.like(0), *[zero] * len(pairs)), widen_span)
         else:
             totals = add_span(slot.like(0), slot.like(0), words)
 

@@ -241,14 +241,14 @@ def searcher(norm: str) -> Any:
                         at += np.uint64(row >= 0 and (len(allowed) == 0 or allowed[row]))
                     state.size = np.int64(at) - filled
                     if state.size >= state.trigger:
-                        tighten(lists, query, lists.rank)
+                        tighten(lists, query, lists.rank, 2 + lists.rank // 8)
                         limit, settled = np.float32(state.limit), state.size
                 while node < 0 and top:
                     top -= np.uint64(1)
                     if waiting_keys[top] <= limit:
                         node = waiting[top]
             if state.size > settled:
-                tighten(lists, query, lists.rank)
+                tighten(lists, query, lists.rank, 2 + lists.rank // 8)
             filled += state.size
         return visits
 

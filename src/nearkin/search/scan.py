@@ -32,6 +32,7 @@ class Scan(Screening):
         self.rounding = (2.0**-44 if coding.is_compact else ROUNDING_PER_LENGTH) * geometry.error_per_length
         self.most_queries = int(np.clip((1 << 18) // self.width, 60, 1020))
         self.least_queries = max(coding.queries, _WORDS_WORTH_A_THREAD // ((len(stock) + 2000) * (self._words + 3)))
+        self.most_listed = 1 / 8 if coding.is_compact else 1 / 2
         self.headroom = 384 + min(len(stock) // 128, 1024)
         self._scan = scanner(coding)
         self._coded = self._code(*self._group())

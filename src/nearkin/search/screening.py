@@ -56,6 +56,7 @@ class Screening:
     rounding: float  # of an embedded query, relative to its length
     most_queries: int  # in a batch
     least_queries: int
+    most_listed = 1 / 3  # share of the rows, past which the fallback is quicker than measuring the list
     headroom = 384  # places in a shortlist for rows that the screen cannot tell apart
     strays = NO_ROWS
 
@@ -72,18 +73,18 @@ class Screening:
     def nearest(self, queries: np.ndarray, k: int, radii: np.ndarray, allowed: np.ndarray | None) -> Answers:
         answers, radii, order = Answers.unwritten(len(queries), k), radii.copy(), self.visiting_order(queries)
         rows = len(self.stock)
-        capacity = min(4 * k + 2 * self.stock.geometry.columns + self.headroom, rows + rows // 4 + 8)
-        most = max(8 * capacity, rows // 8)  # past this, measuring the candidates costs more than a finer screen
+        most = 3 * k + 128 + int(rows * self.most_listed)
+        capacity = min(4 * k + 2 * self.stock.geometry.columns + self.headroom, most)
+        has_pilot = len(order) > 8 * _PILOT_QUERIES and rows > 16 * capacity
         given_up = []
-        for wave in (
-            np.split(order, [_PILOT_QUERIES]) if len(order) > 8 * _PILOT_QUERIES and rows > 16 * capacity else [order]
-        ):
+        for wave in np.split(order, [_PILOT_QUERIES]) if has_pilot else [order]:
             pending, effort = wave, Effort(capacity)
             while len(pending) and effort.capacity <= most and effort.retries < 4:
                 pending, crowded = self._attempt(queries, pending, radii, allowed, effort, answers)
-                effort = Effort(effort.capacity * (4 if crowded else 1), effort.retries + 1)
+                larger = min(4 * effort.capacity, most) if effort.capacity < most else most + 1
+                effort = Effort(larger if crowded else effort.capacity, effort.retries + 1)
                 if 4 * crowded > len(wave):
-                    capacity = effort.capacity
+                    capacity = larger
             given_up.append(pending)
         pending = np.concatenate(given_up)
         if len(pending):

@@ -40,6 +40,7 @@ def test_any_changes_equal_a_fresh_model_on_the_survivors(changes):
     rows, numbered = {0: (0, "x", 3), 1: (9, "y", 1), 2: (4, "x", 3)}, 3
     model = TableClassifier(2, scaling="none").fit(frame(rows.values()), "y")
     for change in changes:
+        model.predict(frame([(1, "x", 0)]))  # so that there is an index to change
         if isinstance(change, list):
             model.partial_fit(frame(change), "y")
             rows, numbered = rows | dict(enumerate(change, numbered)), numbered + len(change)
@@ -63,7 +64,8 @@ def test_new_classes_and_categories(model):
 
 
 def test_a_learned_distance_tells_new_categories_apart(tmp_path):
-    model = TableClassifier().fit(X, X.home + "er")
+    with pytest.warns(UserWarning, match="given away by 'home'"):
+        model = TableClassifier().fit(X, X.home + "er")
     for home in "boat", "tent":
         model.partial_fit(NEW.assign(home=home), [home + "er"] * 20)
     model.save(tmp_path / "model")
@@ -142,3 +144,25 @@ def test_contents_that_do_not_fit_together_are_refused(tmp_path, fitted):
         storage.save(path, saved.kind, saved.settings | {name: None}, saved.arrays)
         with pytest.raises(ModelFileError, match="damaged"):
             nearkin.load(path)
+
+
+def test_changes_keep_the_indexes_and_answer_as_rebuilt_ones_do(model):
+    model.predict(NEW)
+    indexes = [electorate.index for electorate in model.model_._panel.electorates]
+    model.partial_fit(NEW[:9], VERDICT[:9]).remove([0, 41, 83]).predict(NEW)
+    model.partial_fit(X[5:9], ["bad", "ugly", "good", "bad"]).remove([6]).partial_fit(NEW[9:], VERDICT[:11])
+    rebuilt = copy.deepcopy(model)
+    for method in "explain", "compare", "predict_frame":
+        pd.testing.assert_frame_equal(getattr(model, method)(NEW), getattr(rebuilt, method)(NEW))
+    np.testing.assert_array_equal(*(one.model_.explain_rows(np.array([50, 95])).row for one in (model, rebuilt)))
+    assert [electorate.index for electorate in model.model_._panel.electorates] == indexes
+
+
+def test_rows_added_one_at_a_time_are_joined_once(model):
+    known = model.model_.rows
+    at_once = copy.deepcopy(model).partial_fit(NEW, VERDICT[:20])
+    for row in range(len(NEW)):
+        model.partial_fit(NEW.iloc[row], VERDICT[row : row + 1])
+    assert model.model_._settled.rows is known
+    assert model.summary_ == at_once.summary_
+    pd.testing.assert_frame_equal(model.similar(NEW), at_once.similar(NEW))

@@ -87,3 +87,59 @@ def test_the_examples_in_docstrings(module):
 def test_the_table_model_loads_neither_scikit_learn_nor_polars():
     code = "import sys, nearkin.tables; print({'sklearn', 'polars', 'pandas'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_one_row_may_come_on_its_own(model):
+    for row in NEW.iloc[3], NEW.iloc[3].to_dict(), pl.from_pandas(NEW).row(3, named=True):
+        np.testing.assert_array_equal(model.predict_proba(row), model.predict_proba(NEW[3:4]))
+        assert list(model.explain(row)["row"]) == list(model.explain(NEW[3:4]).row)
+
+
+def test_a_frame_of_predictions_lines_up_with_the_callers_index(model):
+    some = NEW.iloc[[7, 2, 11]]
+    assert some.join(model.predict_frame(some)).prediction.tolist() == model.predict(some).tolist()
+
+
+@pytest.mark.parametrize("estimator", [TableClassifier, TableRegressor])
+@pytest.mark.parametrize("dtype", [float, object])
+def test_an_infinite_target_is_refused(estimator, dtype):
+    rows, y = [[0], [1], [2]], np.array([0, 1, -np.inf], dtype)
+    for attempt in estimator().fit, estimator().fit(rows, [0, 1, 1]).partial_fit:
+        with pytest.raises(InputError, match="infinity at row 2"):
+            attempt(rows, y)
+
+
+def test_cells_that_are_dropped_are_not_dropped_in_silence(model):
+    with pytest.warns(UserWarning, match="'age', 20 unreadable cells"):
+        model.predict(NEW.assign(age="old"))
+    losses = np.where(np.arange(len(X)) < 9, -500, np.abs(AMOUNT))
+    with pytest.warns(UserWarning, match="-500 is far below"):
+        assert TableRegressor(metric="euclidean").fit(X, losses).summary_.set_aside == 9
+    assert TableRegressor(metric="euclidean", keep_negatives=True).fit(X, losses).summary_.set_aside == 0
+
+
+@pytest.mark.parametrize("options", [{}, {"metric": "euclidean"}, {"metric": "manhattan", "group": "age"}])
+def test_neither_row_order_nor_units_change_the_model_or_its_score(options):
+    rows = np.r_[: len(X), :20]
+    shuffled = np.random.default_rng(0).permutation(rows)
+    one = TableRegressor(**options).fit(X.iloc[rows], AMOUNT[rows])
+    other = TableRegressor(**options).fit(X.assign(income=X.income * 8).iloc[shuffled], AMOUNT[shuffled])
+    pd.testing.assert_frame_equal(one.predict_frame(NEW), other.predict_frame(NEW.assign(income=NEW.income * 8)))
+    assert one.summary_.score.rmse == pytest.approx(other.summary_.score.rmse)
+
+
+def test_row_order_does_not_change_the_filling():
+    holed = X.assign(age=X.age.mask(X.index % 5 == 0))
+    filled = TableImputer().fit_transform(holed.sample(frac=1, random_state=0))
+    pd.testing.assert_frame_equal(filled.sort_index(), TableImputer().fit_transform(holed))
+
+
+def test_the_interval_of_a_blank_row_covers_the_known_targets():
+    model = TableRegressor(metric="euclidean").fit({"x": AMOUNT}, AMOUNT + np.sin(AMOUNT))
+    ((low, high),) = model.predict_interval({"x": [None]})
+    assert 0.9 <= pd.Series(AMOUNT + np.sin(AMOUNT)).between(low, high).mean() < 0.94
+
+
+def test_a_drift_over_time_is_not_called_a_leak():
+    table = {"day": pd.date_range("2020", periods=90), "x": AMOUNT}
+    assert not TableRegressor(metric="euclidean").fit(table, np.arange(90.0) ** 2).summary_.cautions

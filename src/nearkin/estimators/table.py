@@ -1,9 +1,12 @@
 """scikit-learn's face on the table model."""
 
+import warnings
+from collections.abc import Mapping
 from dataclasses import fields, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from narwhals.dependencies import is_pandas_dataframe, is_pandas_series
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
@@ -11,9 +14,12 @@ from sklearn.utils.validation import check_is_fitted
 from nearkin import storage
 from nearkin.errors import InputError
 from nearkin.reading import Source, build_frame
-from nearkin.tables import Evaluation, Settings, Summary, TableModel
+from nearkin.reading.words import counted
+from nearkin.tables import Evaluation, Predictions, Settings, Summary, TableModel
 from nearkin.tables.rows import Layout
 from nearkin.tables.state import State
+
+_READ_OPTIONS = ("missing", "date_order", "keep_negatives")
 
 
 class TakesTables(BaseEstimator):
@@ -21,6 +27,7 @@ class TakesTables(BaseEstimator):
 
     missing: Any
     date_order: str | None
+    keep_negatives: bool | None
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -33,7 +40,7 @@ class TakesTables(BaseEstimator):
 
     def _source(self, X: Any) -> Source:
         source = Source.of(X)
-        given = {name: getattr(self, name) for name in ("missing", "date_order") if getattr(self, name) is not None}
+        given = {name: getattr(self, name) for name in _READ_OPTIONS if getattr(self, name) is not None}
         return replace(source, options=replace(source.options, **given))
 
     def _settings(self) -> dict[str, Any]:
@@ -61,7 +68,10 @@ class _TablePredictor(TakesTables):
             raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         settings = Settings(task=self._task, **self._settings())
         name, values = (y, None) if isinstance(y, str) else (getattr(y, "name", None) or "target", y)
-        return self._adopt(TableModel.fit(self._source(X), name, settings, y=values, sample_weight=sample_weight))
+        self._adopt(TableModel.fit(self._source(X), name, settings, y=values, sample_weight=sample_weight))
+        for note in self.summary_.cautions:
+            warnings.warn(note.replace("--ignore", "ignore="), UserWarning, stacklevel=2)
+        return self
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, *, classes: Any = None) -> Self:
         """Add rows without learning again. The first call fits.
@@ -70,7 +80,8 @@ class _TablePredictor(TakesTables):
         """
         if not hasattr(self, "model_"):
             return self.fit(X, y, sample_weight)
-        self.model_.add(X, y=None if isinstance(y, str) else y, sample_weight=sample_weight)
+        added = self.model_.add(_table(X), y=None if isinstance(y, str) else y, sample_weight=sample_weight)
+        _warn_of(added.unreadable, stacklevel=3)
         return self
 
     def remove(self, rows: Any = (), *, ids: Any = (), id_column: str | None = None) -> Self:
@@ -80,27 +91,28 @@ class _TablePredictor(TakesTables):
 
     def predict(self, X: Any) -> np.ndarray:
         """The answer for each row, of shape (rows,)."""
-        return self._fitted.predict(X).prediction
+        return self._predict(X).prediction
 
     def predict_frame(self, X: Any) -> Any:
         """The columns that `nearkin predict` writes: the prediction, how sure it is, and `unusual`."""
-        return _frame(self._fitted.predict(X).columns(), X)
+        frame = _frame(self._predict(X).columns(), X)
+        return frame.set_axis(X.index) if is_pandas_dataframe(X) else frame
 
     def unusual(self, X: Any) -> np.ndarray:
         """A mask of the rows that are far from everything known."""
-        return self._fitted.predict(X).unusual
+        return self._predict(X).unusual
 
     def explain(self, X: Any, cells: bool = False) -> Any:
         """A frame with a line per voter: query, row, distance, weight, target and ids. `cells` adds its inputs."""
-        return _frame(self._fitted.explain(X).columns(cells), X)
+        return _frame(self._fitted.explain(_table(X)).columns(cells), X)
 
     def compare(self, X: Any) -> Any:
         """A frame with a line per query and column: query, column, value, voters, agreement and share."""
-        return _frame(self._fitted.compare(X), X)
+        return _frame(self._fitted.compare(_table(X)), X)
 
     def similar(self, X: Any, n: int = 5) -> Any:
         """A frame of the n known rows nearest to each row of `X`, with their inputs."""
-        return _frame(self._fitted.similar(X, n=n).columns(cells=True), X)
+        return _frame(self._fitted.similar(_table(X), n=n).columns(cells=True), X)
 
     def evaluate(self, X: Any, y: Any, sample_weight: Any = None) -> Evaluation:
         """Scores on labelled rows."""
@@ -133,6 +145,11 @@ class _TablePredictor(TakesTables):
     def _fitted(self) -> TableModel:
         check_is_fitted(self)
         return self.model_
+
+    def _predict(self, X: Any, coverage: float = 0.9) -> Predictions:
+        predictions = self._fitted.predict(_table(X), coverage)
+        _warn_of(predictions.unreadable, stacklevel=4)
+        return predictions
 
     def _adopt(self, model: TableModel) -> Self:
         self.model_ = model
@@ -173,6 +190,7 @@ class TableClassifier(ClassifierMixin, _TablePredictor):
         time: Any = None,
         missing: Any = None,
         date_order: str | None = None,
+        keep_negatives: bool | None = None,
         threads: int | None = None,
         device: str = "cpu",
     ) -> None:
@@ -184,7 +202,7 @@ class TableClassifier(ClassifierMixin, _TablePredictor):
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Each class's share of the vote, of shape (rows, classes), in the order of `classes_`."""
-        return np.asarray(self._fitted.predict(X).probabilities)
+        return np.asarray(self._predict(X).probabilities)
 
 
 class TableRegressor(RegressorMixin, _TablePredictor):
@@ -217,6 +235,7 @@ class TableRegressor(RegressorMixin, _TablePredictor):
         time: Any = None,
         missing: Any = None,
         date_order: str | None = None,
+        keep_negatives: bool | None = None,
         threads: int | None = None,
         device: str = "cpu",
     ) -> None:
@@ -224,7 +243,7 @@ class TableRegressor(RegressorMixin, _TablePredictor):
 
     def predict_interval(self, X: Any, coverage: float = 0.9) -> np.ndarray:
         """Lower and upper bounds, of shape (rows, 2), that hold the true value for this share of new rows."""
-        interval = self._fitted.predict(X, coverage).interval
+        interval = self._predict(X, coverage).interval
         if interval is None:
             raise InputError(
                 f"The fit could hold out only {len(self.model_.state.intervals.errors):,} rows, too few to promise a "
@@ -233,5 +252,18 @@ class TableRegressor(RegressorMixin, _TablePredictor):
         return interval
 
 
+def _table(X: Any) -> Any:
+    """One row may come on its own, as a dictionary of cells or as pandas gives it."""
+    if isinstance(X, Mapping) and not any(np.iterable(cell) and not isinstance(cell, str) for cell in X.values()):
+        return [X]
+    return X.to_frame().T.infer_objects() if is_pandas_series(X) and X.index.inferred_type == "string" else X
+
+
+def _warn_of(unreadable: dict[str, int], stacklevel: int) -> None:
+    for name, count in unreadable.items():
+        message = f"In {name!r}, {counted(count, 'unreadable cell')} counted as missing."
+        warnings.warn(message, UserWarning, stacklevel=stacklevel)
+
+
 def _frame(columns: dict[str, np.ndarray], like: Any) -> Any:
-    return build_frame(columns, Source.of(like).backend)
+    return build_frame(columns, Source.of(_table(like)).backend)

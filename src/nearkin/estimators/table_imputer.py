@@ -29,6 +29,7 @@ class TableImputer(OneToOneFeatureMixin, TransformerMixin, TakesTables):
         keep: Any = (),
         missing: Any = None,
         date_order: str | None = None,
+        keep_negatives: bool | None = None,
         threads: int | None = None,
         device: str = "cpu",
     ) -> None:

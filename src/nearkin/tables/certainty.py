@@ -9,6 +9,7 @@ import numpy as np
 
 from nearkin.errors import InputError
 from nearkin.reading import Column
+from nearkin.tables.rows import Rows
 
 _FAR = 1.5
 
@@ -38,6 +39,13 @@ class Intervals:
             return None
         reach = self.errors[rank - 1] * (spread + self.floor)
         return np.column_stack([np.maximum(estimates - reach, np.minimum(self.lowest, estimates)), estimates + reach])
+
+
+def central_range(known: Rows, coverage: float, estimate: float) -> tuple[float, float]:
+    """The interval for a row with nothing to go on, whose error is not like those of held-out rows."""
+    tails = [(1 - coverage) / 2, (1 + coverage) / 2]
+    low, high = np.quantile(known.answers.values, tails, weights=known.weights, method="inverted_cdf")
+    return min(low, estimate), max(high, estimate)
 
 
 def usual_reach(gaps: np.ndarray) -> float:

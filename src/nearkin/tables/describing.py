@@ -12,7 +12,7 @@ from nearkin.tables.rows import Rows
 from nearkin.tables.scores import ClassScores, ValueScores
 from nearkin.tables.settings import Settings
 from nearkin.tables.splits import Split
-from nearkin.tables.summary import ColumnSummary, ErrorCurve, Summary, class_counts
+from nearkin.tables.summary import GIVEN_AWAY, IN_TARGET, ColumnSummary, ErrorCurve, Summary, class_counts
 from nearkin.tables.target import decision_rule
 from nearkin.tables.tuning import Tuned
 
@@ -35,7 +35,8 @@ def describe_columns(roles: Roles, rows: Rows, tuned: Tuned, split: Split) -> li
                 importance=importances.get(name),
                 missing=int(column.missing.sum()) if column else 0,
                 levels=len(column.levels) if column and column.coded else None,
-                gives_away=name in inputs and gives_away(inputs[name], rows.answers, apart),
+                # A slow drift makes neighbours in time agree, but the time is known when one predicts.
+                gives_away=name in inputs and name != split.time and gives_away(inputs[name], rows.answers, apart),
                 notes=list(column.notes) if column and role != "id" else [],
             )
         )
@@ -86,7 +87,7 @@ def summarise(
 
 
 def _on_target(settings: Settings, target: Column, rows: Rows) -> list[str]:
-    notes = [f"In the target, {note}." for note in target.notes]
+    notes = [f"{IN_TARGET} {note}." for note in target.notes]
     if missing := int(target.missing.sum()):
         notes.append(f"Set aside {counted(missing, 'row')} with no {target.name}.")
     values = np.unique(rows.answers.values)
@@ -104,10 +105,10 @@ def _on_columns(summary: Summary, settings: Settings) -> list[str]:
     notes = []
     if ids := [column.name for column in summary.columns if column.role == "id"]:
         notes.append(f"Left out as {'an id' if len(ids) == 1 else 'ids'}, and kept to label rows: {quoted(ids, 10)}.")
-    if telling := [column.name for column in summary.columns if column.gives_away]:
+    telling = [column.name for column in summary.columns if column.gives_away]
+    if telling and len(summary.importances) > 1:  # an only column cannot be left out
         notes.append(
-            f"The target is all but given away by {quoted(telling, 10)}. "
-            "If that is not known when you predict, leave it out with --ignore."
+            f"{GIVEN_AWAY} by {quoted(telling, 10)}. If that is not known when you predict, leave it out with --ignore."
         )
     repeating = [
         column.name

@@ -33,6 +33,13 @@ class Ensemble:
     def over(self, known: Sequence[Column]) -> "Ensemble":
         return self
 
+    def axes(self, known: Sequence[Column]) -> object:
+        """While this stays equal, adding and removing rows moves no other row."""
+        return self.newcomers
+
+    def reordered(self, positions: np.ndarray) -> "Ensemble":
+        return replace(self, points=[member[positions] for member in self.points])
+
     def following(self, before: Rows, after: Rows) -> "Ensemble":
         """The distance once rows have been removed, or added at the end."""
         kept = np.isin(before.numbers, after.numbers)

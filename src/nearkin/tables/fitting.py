@@ -11,6 +11,7 @@ from nearkin.reading import Column, Source
 from nearkin.tables import scores, splits
 from nearkin.tables.certainty import Intervals, usual_reach
 from nearkin.tables.describing import describe_columns, summarise
+from nearkin.tables.ordering import content_order
 from nearkin.tables.panel import Answers
 from nearkin.tables.roles import assign_roles, require_inputs
 from nearkin.tables.rows import Layout, Rows, read_weights, usable_rows
@@ -37,21 +38,26 @@ def fit(source: Source, target_name: str, layout: Layout, settings: Settings, sa
     weight_unit = 1.0 if settings.k else float(rows.weights.mean())
     _check_k(settings.k, rows)
     split = splits.choose_split(source, roles, rows, settings)
+    order = _working_order(rows, split.bonds, settings)
+    rows, split = rows.only(order), replace(split, bonds=split.bonds.take(order).renumbered())
     tuner = Tuner(rows, rows.weights / weight_unit, split.bonds, settings, roles.weights)
     tuned, scored, answers = _tune_and_hold_out(tuner)
     outcomes, score = _score(rows, scored, answers, settings)
     misses = np.abs(outcomes.truth - outcomes.predicted)
     summary = summarise(rows, tuned, settings, describe_columns(roles, rows, tuned, split), score, split, target)
+    distance, vote, reach = tuned.panel.distance, tuned.vote, usual_reach(tuned.gaps)
+    del tuned  # frees its indexes before the rows are copied
+    as_given = np.argsort(order)
     return State(
         settings,
         layout,
-        rows,
+        rows.only(as_given),
         labels,
         len(source),
         weight_unit,
-        tuned.panel.distance,
-        tuned.vote,
-        usual_reach(tuned.gaps),
+        distance.reordered(as_given),
+        vote,
+        reach,
         Intervals(np.empty(0)) if labels else Intervals.fit(misses, answers.spread, rows.answers.values),
         outcomes,
         summary,
@@ -75,6 +81,14 @@ def _check_k(k: int | None, rows: Rows) -> None:
     if k and k > total * (1 + 1e-9):
         weighted = "" if total == len(rows) else ", counting each as its sample weight"
         raise InputError(f"k is {k}, but there are only {total:.10g} rows{weighted}. Lower k, or add rows.")
+
+
+def _working_order(rows: Rows, bonds: splits.Bonds, settings: Settings) -> np.ndarray:
+    """Splits and batches are drawn by position. Only the tie rules that go by position need the table's own order."""
+    if settings.ties != "fair":
+        return np.arange(len(rows))
+    keys = [*(column.values for column in (*rows.inputs, rows.answers)), rows.weights, bonds.times, bonds.units]
+    return content_order((key for key in keys if key is not None), len(rows))
 
 
 def _tune_and_hold_out(tuner: Tuner) -> tuple[Tuned, np.ndarray, Answers]:

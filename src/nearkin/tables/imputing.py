@@ -13,6 +13,7 @@ from nearkin.reading import Column, Source
 from nearkin.reading.words import quoted
 from nearkin.search import Index
 from nearkin.tables.gaps import MOST_COLUMNS, GapSpace
+from nearkin.tables.ordering import content_order
 from nearkin.tables.roles import assign_roles
 from nearkin.tables.rows import Layout, Rows, nonempty_source
 from nearkin.tables.settings import Settings
@@ -68,8 +69,8 @@ class Imputer:
             raise InputError(f"The table has no column to fill, or to fill from. {' '.join(notes)}")
         if len(columns) > MOST_COLUMNS:
             raise InputError(f"The imputer takes up to {MOST_COLUMNS:,} columns, not {len(columns):,}. Ignore some.")
-        everyone = np.arange(len(source))
-        donors = Rows(columns, (), None, np.ones(len(source)), everyone).only(everyone)
+        numbers, order = np.arange(len(source)), content_order((column.values for column in columns), len(source))
+        donors = replace(Rows(columns, (), None, np.ones(len(source)), numbers).only(order), numbers=numbers)
         return cls(donors, Layout([source.names], source.named), settings, notes)
 
     @classmethod

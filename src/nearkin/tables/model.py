@@ -1,5 +1,6 @@
 """The table model: predicts from known rows, shows them, and lets them change."""
 
+import threading
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -12,8 +13,8 @@ from nearkin.errors import InputError
 from nearkin.reading import Column, Source
 from nearkin.reading.words import quoted
 from nearkin.tables import fitting, scores
-from nearkin.tables.certainty import out_of_range, usual_ranges
-from nearkin.tables.panel import Panel, Vote
+from nearkin.tables.certainty import central_range, out_of_range, usual_ranges
+from nearkin.tables.panel import Answers, Panel, Vote
 from nearkin.tables.precedents import Precedents, compare
 from nearkin.tables.results import Added, Evaluation, Predictions
 from nearkin.tables.rows import Layout, Rows, nonempty_source, read_ids, read_weights, unreadable, usable_rows
@@ -30,7 +31,10 @@ class TableModel:
     """Tables are anything that `Source.of` takes. Where a target is needed, it is in the table, or passed as `y`."""
 
     def __init__(self, state: State) -> None:
-        self.state = state
+        self._settled = state
+        self._arrivals: list[Rows] = []  # joined to the others when next needed, so that an add copies no known row
+        self._last_panel: Panel | None = None
+        self._catching_up = threading.RLock()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return TableModel, (self.state,)
@@ -59,6 +63,13 @@ class TableModel:
     def save(self, path: storage.PathLike) -> None:
         saved = self.state.to_saved()
         storage.save(path, saved.kind, saved.settings, saved.arrays)
+
+    @property
+    def state(self) -> State:
+        with self._catching_up:
+            if self._arrivals:
+                self._admit_arrivals(self._settled.labels)
+            return self._settled
 
     @property
     def summary(self) -> Summary:
@@ -91,7 +102,7 @@ class TableModel:
         unusual = (answers.nearest > self.state.reach) | out_of_range(columns, self._ranges)
         found = Predictions(answers.choice, unusual, self.rows.unseen(columns), unreadable(columns))
         if not self.state.labels:
-            return replace(found, interval=self.state.intervals.around(answers.choice, answers.spread, coverage))
+            return replace(found, interval=self._interval(answers, coverage))
         codes = decide(answers.choice, answers.probabilities, *rule)
         return replace(
             found,
@@ -120,7 +131,7 @@ class TableModel:
         outcomes = Outcomes(
             used, target.values[used], decide(answers.choice, answers.probabilities, *rule), probabilities
         )
-        interval = self.state.intervals.around(answers.choice, answers.spread, 0.9)
+        interval = self._interval(answers, 0.9)
         score = scores.score(outcomes, weights[used], self.rows, target.levels, rule[0], interval)
         notes = [f"The model knows no row of class {quoted(new_classes, 10)}."] if new_classes else []
         if self.state.reach > 0 and (known := np.mean(answers.nearest == 0)) > 0.5:
@@ -154,23 +165,21 @@ class TableModel:
 
     def add(self, data: Any, *, y: Any = None, sample_weight: Any = None) -> Added:
         """Let more rows vote. Nothing is learned or scored again."""
-        state = self.state
+        state, known = self._settled, self._settled.rows
         source, target, labels, weights = self._read_labelled(data, y, sample_weight)
-        columns, used = self.rows.read(source), usable_rows(target, weights)
-        ids = tuple(read_ids(source, column.name) for column in self.rows.ids)
+        columns, used = known.read(source), usable_rows(target, weights)
+        ids = tuple(read_ids(source, column.name) for column in known.ids)
         more = Rows(tuple(columns), ids, target, weights, state.next_number + np.arange(len(source))).only(used)
-        rows = self.rows.followed_by(more)
-        answers, sorted_labels = sorted_classes(rows.answers, labels) if labels else (rows.answers, labels)
-        growth = {
-            old.name: len(new.levels) - len(old.levels) for old, new in zip(self.rows.inputs, rows.inputs, strict=True)
+        new_classes = list(target.levels[len(state.labels) :])
+        new_categories = {
+            old.name: count
+            for old, new in zip(known.inputs, more.inputs, strict=True)
+            if old.coded and (count := len(set(new.levels).difference(old.levels)))
         }
-        self._change(
-            replace(rows, target=answers),
-            replace(state.summary, added=state.summary.added + len(more)),
-            labels=sorted_labels,
-            next_number=state.next_number + len(source),
-        )
-        new_classes, new_categories = list(target.levels[len(state.labels) :]), {k: n for k, n in growth.items() if n}
+        self._settle(replace(state, next_number=state.next_number + len(source)))
+        self._arrivals.append(more)
+        if new_classes or new_categories:  # the next table must be read with these
+            self._admit_arrivals(labels)
         return Added(more.numbers, len(source) - len(more), new_classes, new_categories, unreadable([*columns, target]))
 
     def remove(self, rows: Any = (), ids: Any = (), id_column: str | None = None) -> np.ndarray:
@@ -191,9 +200,15 @@ class TableModel:
         )
         return gone
 
-    @cached_property
+    @property
     def _panel(self) -> Panel:
-        return Panel(self.state.distance, self.rows, self.rows.weights / self.state.weight_unit, self.state.settings)
+        with self._catching_up:
+            state, panel = self.state, self._last_panel
+            if panel is None or panel.rows is not state.rows:
+                self._last_panel = None  # one that was interrupted half way must not be used again
+                voters = state.distance, state.rows, state.rows.weights / state.weight_unit
+                panel = self._last_panel = panel.follow(*voters) if panel else Panel(*voters, state.settings)
+            return panel
 
     @cached_property
     def _finder(self) -> Finder:
@@ -209,11 +224,30 @@ class TableModel:
         k, weighting = self.state.vote
         return Vote(min(k, max(1, int(self._panel.total * (1 + 1e-12)))), weighting)
 
+    def _admit_arrivals(self, labels: Labels) -> None:
+        known, summary = self._settled.rows, self._settled.summary
+        rows = known.followed_by(*self._arrivals)
+        if labels:
+            answers, labels = sorted_classes(rows.answers, labels)
+            rows = replace(rows, target=answers)
+        self._change(rows, replace(summary, added=summary.added + len(rows) - len(known)), labels=labels)
+        self._arrivals = []
+
     def _change(self, rows: Rows, summary: Summary, **changes: Any) -> None:
-        summary = replace(summary, rows=len(rows), classes=class_counts(rows.answers))
-        distance = self.state.distance.following(self.rows, rows)
-        state = replace(self.state, rows=rows, summary=summary, distance=distance, **changes)
-        self.__dict__ = {"state": state}  # drops the indexes
+        before, summary = self._settled, replace(summary, rows=len(rows), classes=class_counts(rows.answers))
+        distance = before.distance.following(before.rows, rows)
+        self._settle(replace(before, rows=rows, summary=summary, distance=distance, **changes))
+
+    def _settle(self, state: State) -> None:
+        self._settled = state
+        for cached in "_finder", "_ranges":
+            vars(self).pop(cached, None)
+
+    def _interval(self, answers: Answers, coverage: float) -> np.ndarray | None:
+        interval = self.state.intervals.around(answers.choice, answers.spread, coverage)
+        if interval is not None and (blank := np.isinf(answers.nearest)).any():
+            interval[blank] = central_range(self.rows, coverage, answers.choice[blank][0])
+        return interval
 
     def _rule(self, positive: Any, threshold: float | None) -> tuple[int | None, float | None]:
         check_threshold(threshold)
@@ -226,10 +260,11 @@ class TableModel:
         return self.rows.read(self.state.layout.source(data))
 
     def _read_labelled(self, data: Any, y: Any, sample_weight: Any) -> tuple[Source, Column, Labels, np.ndarray]:
-        source = self.state.layout.source(nonempty_source(data))
-        source = source if y is None else source.with_column(self.rows.answers.name, y)
-        target, labels = read_target(source, self.rows.answers, self.state.labels)
-        return source, target, labels, read_weights(source, self.state.settings, sample_weight)
+        state = self._settled
+        source = state.layout.source(nonempty_source(data))
+        source = source if y is None else source.with_column(state.rows.answers.name, y)
+        target, labels = read_target(source, state.rows.answers, state.labels)
+        return source, target, labels, read_weights(source, state.settings, sample_weight)
 
     def _precedents(self, voters: Voters, queries: list[Column]) -> Precedents:
         return Precedents(

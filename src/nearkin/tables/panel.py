@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -61,15 +60,34 @@ class _Poll(NamedTuple):
 
 
 class Panel:
-    """`copies` says how many rows each row counts as. Those with 0 are held out."""
+    """`copies` says how many rows each row counts as. Those with 0 are held out.
+
+    A row's seat is its number in the electorates. That is its position, until `follow` has removed a row before it.
+    """
 
     def __init__(self, distance: Distance, rows: Rows, copies: np.ndarray, settings: Settings) -> None:
-        self.distance, self.rows, self.settings = distance.over(rows.inputs), rows, settings
-        self.target = _target(rows.answers, copies, settings.class_weight)
+        self.settings, distance = settings, distance.over(rows.inputs)
         self.electorates = []
-        for vectors in self.distance.embed_known(rows.inputs):
-            index = self.distance.index(vectors, settings.threads, settings.device)
-            self.electorates.append(Electorate(index, str(settings.ties), copies, collapse=not self.distance.sparse))
+        for vectors in distance.embed_known(rows.inputs):
+            index = distance.index(vectors, settings.threads, settings.device)
+            self.electorates.append(Electorate(index, str(settings.ties), copies, collapse=not distance.sparse))
+        self._seat(distance, rows, np.arange(len(rows)))
+
+    def follow(self, distance: Distance, rows: Rows, copies: np.ndarray) -> "Panel":
+        """The panel once rows have been removed, and others added at the end. It takes over this one's indexes."""
+        distance, seated = distance.over(rows.inputs), self.electorates[0].copies
+        kept = np.isin(self.rows.numbers, rows.numbers)
+        seats = self._seats[kept]
+        moved = distance.axes(rows.inputs) != self.distance.axes(self.rows.inputs)
+        if moved or 2 * len(seats) < len(seated) or not np.array_equal(seated[seats], copies[: len(seats)]):
+            return Panel(distance, rows, copies, self.settings)
+        added = np.arange(len(seats), len(rows))
+        for electorate, vectors in zip(self.electorates, self.embed(rows.inputs, added), strict=True):
+            if len(added):
+                electorate.add(vectors, copies[added])
+            electorate.remove(self._seats[~kept])
+        self._seat(distance, rows, np.append(seats, len(seated) + np.arange(len(added))))
+        return self
 
     @property
     def total(self) -> float:
@@ -110,16 +128,20 @@ class Panel:
     def voters_of_known(self, positions: np.ndarray, vote: Vote) -> Voters:
         """The same for known rows, each without itself."""
         vectors = self.embed(self.rows.inputs, positions)
-        found = [
-            one.held_out(positions, vote.k, vectors=own) for one, own in zip(self.electorates, vectors, strict=True)
-        ]
+        seats = self._seats[positions]
+        found = [one.held_out(seats, vote.k, vectors=own) for one, own in zip(self.electorates, vectors, strict=True)]
         poll = _Poll(np.arange(len(positions)), vectors, found)
         return _heaviest_first(self._listed(poll, poll.votes(vote)))
 
-    @cached_property
-    def _moments(self) -> Values:
-        centred = self.rows.answers.values - np.median(self.rows.answers.values)
-        return Values(np.column_stack([centred, centred**2]))
+    def _seat(self, distance: Distance, rows: Rows, seats: np.ndarray) -> None:
+        self.distance, self.rows, self._seats = distance, rows, seats
+        copies = self.electorates[0].copies
+        values = np.zeros(len(copies), rows.answers.values.dtype)
+        values[seats] = rows.answers.values
+        self.target = _target(replace(rows.answers, values=values), copies, self.settings.class_weight)
+        if not rows.answers.coded:
+            centred = values - np.median(rows.answers.values)
+            self._moments = Values(np.column_stack([centred, centred**2]))
 
     def _polls(self, columns: Sequence[Column], k: int, neighbours_at_once: int) -> Iterator[_Poll]:
         blank = np.logical_and.reduce([column.missing for column in columns])
@@ -141,7 +163,8 @@ class Panel:
         return replace(found, offsets=np.array([0, len(blocs)]), distances=np.zeros(len(blocs)), ids=blocs)
 
     def _listed(self, poll: _Poll, votes: list[Votes]) -> Voters:
-        query, row, distance, weight = self.target.voters(*votes)
+        query, seat, distance, weight = self.target.voters(*votes)
+        row = np.searchsorted(self._seats, seat)
         if not poll.vectors:
             repeats = len(poll.queries)
             unknown = np.full(repeats * len(row), np.nan)
@@ -150,7 +173,7 @@ class Panel:
             distance = np.zeros(len(row))
             for electorate, vectors in zip(self.electorates, poll.vectors, strict=True):
                 for part in slices(len(row), 1 << 16):
-                    gaps = electorate.vectors(row[part]) - vectors[query[part]].astype(float)
+                    gaps = electorate.vectors(seat[part]) - vectors[query[part]].astype(float)
                     distance[part] += np.linalg.norm(gaps, axis=1) / len(votes)
         return Voters(poll.queries[query], row, distance, weight)
 

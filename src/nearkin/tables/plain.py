@@ -41,10 +41,14 @@ class PlainDistance:
     sparse: bool = False
 
     @classmethod
-    def fit(cls, columns: Sequence[Column], settings: Settings, weights: Mapping[str, float]) -> "PlainDistance":
+    def fit(
+        cls, columns: Sequence[Column], settings: Settings, weights: Mapping[str, float], copies: Any = 1.0
+    ) -> "PlainDistance":
+        """`weights` are by column, and `copies` says how many rows each row counts as."""
+        copies = np.broadcast_to(copies, len(columns[0]))
         metric = "euclidean" if settings.metric in (None, "learned") else str(settings.metric)
         power = float(settings.p or 2) if metric == "minkowski" else _POWERS.get(metric, 1.0)
-        centres, scales, medians = np.array([_estimates(column, settings.scaling) for column in columns]).T
+        centres, scales, medians = np.array([_estimates(column, copies, settings.scaling) for column in columns]).T
         given = np.array([weights.get(column.name, 1.0) for column in columns])
         if not given.any():
             raise InputError("Every column has the weight 0. Give at least one a positive weight.")
@@ -55,6 +59,12 @@ class PlainDistance:
         widths = tuple(len(column.levels) + 2 if self._has_dummies(column) else 1 for column in known)
         wide = max(widths) > _MOST_DENSE_DUMMIES and sum(widths) * len(known[0]) > _MOST_DENSE_CELLS
         return replace(self, widths=widths, sparse=wide)
+
+    def axes(self, known: Sequence[Column]) -> object:
+        return self.sparse, [column.levels for column in known]
+
+    def reordered(self, positions: np.ndarray) -> "PlainDistance":
+        return self
 
     def following(self, before: Rows, after: Rows) -> "PlainDistance":
         return self
@@ -157,19 +167,28 @@ def shares(terms: np.ndarray) -> np.ndarray:
     return np.divide(terms, totals, out=np.zeros(terms.shape), where=totals > 0)
 
 
-def _estimates(column: Column, scaling: str | None) -> tuple[float, float, float]:
+def _estimates(column: Column, copies: np.ndarray, scaling: str | None) -> tuple[float, float, float]:
     """The centre, the scale and the median."""
-    values = column.values[~column.missing]
-    if column.coded or not len(values):
+    present = np.flatnonzero(~column.missing)
+    if column.coded or not len(present):
         return 0.0, 1.0, 0.0
     # Sorted, so that the order of the rows cannot reach a sum's last bit. Shrunk, so that squares cannot overflow.
-    size = np.ldexp(0.5, np.frexp(np.abs(values).max())[1])
-    values = np.sort(values) / size
-    lowest, low, median, high, highest = np.quantile(values, [0, 0.25, 0.5, 0.75, 1])
+    present = present[np.argsort(column.values[present])]
+    size = np.ldexp(0.5, np.frexp(np.abs(column.values[present[[0, -1]]]).max())[1])
+    values, copies = column.values[present] / size, copies[present]
+    low, median, high = _quartiles(values, copies)
     if scaling == "none":
         return 0.0, {"datetime": 86_400.0, "time": 3600.0}.get(column.kind, 1.0), median * size  # days and hours
-    centre, scale = {
-        "minmax": (lowest, highest - lowest),
-        "robust": (median, high - low or values.std()),
-    }.get(scaling or "standard", (values.mean(), values.std()))
-    return centre * size, min(float(scale) * float(size), 1e308) if highest > lowest else 1.0, median * size
+    mean, span = np.average(values, weights=copies), values[-1] - values[0]
+    deviation = np.sqrt(np.average((values - mean) ** 2, weights=copies))
+    choices = {"minmax": (values[0], span), "robust": (median, high - low or deviation), "standard": (mean, deviation)}
+    centre, scale = choices[scaling or "standard"]
+    return centre * size, min(float(scale) * float(size), 1e308) if span > 0 else 1.0, median * size
+
+
+def _quartiles(ascending: np.ndarray, copies: np.ndarray) -> np.ndarray:
+    """As `numpy.quantile` would give them with each value repeated, which its own weights do not do."""
+    ends = np.cumsum(copies / min(copies.mean(), 1))
+    share, place = np.modf(np.array([0.25, 0.5, 0.75]) * (ends[-1] - 1))
+    below, above = ascending.take(np.searchsorted(ends, [place, place + 1], "right"), mode="clip")
+    return below + share * (above - below)

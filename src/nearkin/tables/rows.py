@@ -16,7 +16,7 @@ from nearkin.voting import checked_sample_weight
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """Equally long columns, which never change in place. `numbers` ascend, and are the rows' numbers for life.
+    """Equally long columns, which never change in place. `numbers` are the rows' for life, and ascend in a model.
 
     Inside the package a row is known by its position here. Users only ever see its number.
     """
@@ -48,10 +48,16 @@ class Rows:
         target = self.target and self.target.take(positions)
         return Rows(inputs, ids, target, self.weights[positions], self.numbers[positions])
 
-    def followed_by(self, more: "Rows") -> "Rows":
-        inputs, ids = tuple(map(_joined, self.inputs, more.inputs)), tuple(map(_joined, self.ids, more.ids))
-        target = self.target and _joined(self.target, more.answers)
-        return Rows(inputs, ids, target, np.append(self.weights, more.weights), np.append(self.numbers, more.numbers))
+    def followed_by(self, *more: "Rows") -> "Rows":
+        """The later rows must have been coded by `read`, which matches their labels' spelling to the known ones."""
+        parts = self, *more
+        return Rows(
+            tuple(map(_joined, *(part.inputs for part in parts))),
+            tuple(map(_joined, *(part.ids for part in parts))),
+            _joined(*(part.answers for part in parts)),
+            np.concatenate([part.weights for part in parts]),
+            np.concatenate([part.numbers for part in parts]),
+        )
 
     def read(self, source: Source) -> list[Column]:
         """Another table's inputs, coded by the known levels and then by any that are new."""
@@ -178,9 +184,14 @@ def _rows_with(column: Column, ids: set[str]) -> np.ndarray:
     return np.flatnonzero(np.isin(column.values, [at for at, level in enumerate(column.levels) if level in ids]))
 
 
-def _joined(first: Column, second: Column) -> Column:
-    second = second.merged_into(first.levels) if first.coded else second
-    return replace(first, values=np.concatenate([first.values, second.values]), levels=second.levels)
+def _joined(first: Column, *more: Column) -> Column:
+    if not first.coded:
+        return replace(first, values=np.concatenate([column.values for column in (first, *more)]))
+    codes, values = {level: at for at, level in enumerate(first.levels)}, [first.values]
+    for column in more:
+        own = [codes.setdefault(level, len(codes)) for level in column.levels]
+        values.append(np.array([*own, -1], np.int32)[column.values])
+    return replace(first, values=np.concatenate(values), levels=tuple(codes))
 
 
 def _listed(given: Any) -> list[Any]:

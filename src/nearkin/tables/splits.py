@@ -43,6 +43,13 @@ class Bonds:
     def take(self, rows: np.ndarray) -> "Bonds":
         return Bonds(*(None if codes is None else codes[rows] for codes in (self.units, self.times)))
 
+    def renumbered(self) -> "Bonds":
+        """The same bonds, with each unit's code set by its first row alone."""
+        if self.units is None:
+            return self
+        _, firsts, units = np.unique(self.units, return_index=True, return_inverse=True)
+        return Bonds(np.argsort(np.argsort(firsts))[units], self.times)
+
 
 @dataclass(frozen=True)
 class Split:

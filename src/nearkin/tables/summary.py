@@ -9,6 +9,8 @@ import numpy as np
 from nearkin.reading import Column
 from nearkin.tables.scores import ClassScores, ValueScores
 
+IN_TARGET, GIVEN_AWAY = "In the target,", "The target is all but given away"
+
 _QUOTES = re.compile(r"""\(["']""")
 
 
@@ -71,6 +73,11 @@ class Summary:
     @property
     def influential(self) -> list[str]:
         return list(self.importances)[:3]
+
+    @property
+    def cautions(self) -> list[str]:
+        """The notes for someone who reads no summary: answers were altered, or the score may mislead."""
+        return [note for note in self.notes if note.startswith((IN_TARGET, GIVEN_AWAY))]
 
     def without_quoted_cells(self) -> "Summary":
         """Notes on reading quote odd cells, which may belong to a row that has to be forgotten."""

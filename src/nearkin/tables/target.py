@@ -19,6 +19,7 @@ Labels = tuple[Any, ...]
 
 def learn_target(source: Source, name: str, task: str | None) -> tuple[Column, Labels]:
     """Text or two values mean classes, unless `task` says otherwise."""
+    _refuse_infinity(source, name)
     declared = [name] if task == "classification" else source.options.categories
     (column,) = learn_columns(source, [name], replace(source.options, categories=declared))
     if task == "regression" and column.coded:
@@ -41,6 +42,7 @@ def read_target(source: Source, known: Column, labels: Labels) -> tuple[Column, 
     """Read another table's target as `known` was read. New classes come after the known ones."""
     if source.get(known.name) is None:
         raise InputError(f"The table has no column {known.name!r}, which should hold the true answers.")
+    _refuse_infinity(source, known.name)
     (column,) = apply_records(source, [known.record])
     if not labels:
         return _checked_numbers(column), ()
@@ -81,6 +83,22 @@ def decision_rule(target: Column, positive: Any, threshold: float | None) -> tup
     if threshold is not None and positive is None:
         raise InputError(f"A threshold needs the positive class that it is for: one of {quoted(target.levels, 10)}.")
     return None if positive is None else find_class(positive, target.levels), threshold
+
+
+def _refuse_infinity(source: Source, name: str) -> None:
+    """It comes from a slip such as log(0). It is no class, and dropping its rows would bias the rest."""
+    cells = source.cells(name)
+    if cells.holds == "number":
+        infinite = np.isinf(cells.floats())
+    else:
+        codes, values = cells.distinct
+        infinite = np.isin(codes, [at for at, value in enumerate(values) if _is_infinite(value)])
+    for row in np.flatnonzero(infinite)[:1]:
+        raise InputError(f"The target {name!r} is infinity at row {row}. Correct it, or make it NaN to set it aside.")
+
+
+def _is_infinite(value: Any) -> bool:
+    return isinstance(value, float | np.floating) and bool(np.isinf(value))
 
 
 def _as_classes(source: Source, column: Column) -> tuple[Column, Labels]:

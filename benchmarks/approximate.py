@@ -46,14 +46,18 @@ def race(folders: list[Path], name: str, contender: str) -> Callable[[], tuple[f
         import faiss
 
         start = time.perf_counter()
-        index = faiss.index_factory(data.shape[1], "HNSW16" if contender == "faiss HNSW" else f"IVF{int(3 * len(data) ** 0.5)},Flat")
+        index = faiss.index_factory(
+            data.shape[1], "HNSW16" if contender == "faiss HNSW" else f"IVF{int(3 * len(data) ** 0.5)},Flat"
+        )
         if contender == "faiss IVF":
             index.cp.max_points_per_centroid = 64
         index.train(data)
         index.add(data)
         building, effort = time.perf_counter() - start, 2.0
         while True:
-            faiss.ParameterSpace().set_index_parameter(index, "efSearch" if contender == "faiss HNSW" else "nprobe", int(effort))
+            faiss.ParameterSpace().set_index_parameter(
+                index, "efSearch" if contender == "faiss HNSW" else "nprobe", int(effort)
+            )
             if recall_of(index.search(data[sample], K + 1)[1], truth) >= RECALL:
                 break
             effort = max(effort + 1, effort * 1.1)
@@ -65,7 +69,9 @@ def race(folders: list[Path], name: str, contender: str) -> Callable[[], tuple[f
 
         NNDescent(data[:5000], n_neighbors=K + 1, n_jobs=-1)
         for width in (14, 20, 28, 40, 60):
-            seconds, graph = best_of(lambda width=width: NNDescent(data, n_neighbors=width, n_jobs=-1).neighbor_graph, 1e-9)
+            seconds, graph = best_of(
+                lambda width=width: NNDescent(data, n_neighbors=width, n_jobs=-1).neighbor_graph, 1e-9
+            )
             if (recall := recall_of(graph[0][sample, : K + 1], truth)) >= RECALL:
                 break
         return seconds, recall, np.nan
@@ -77,21 +83,30 @@ def race(folders: list[Path], name: str, contender: str) -> Callable[[], tuple[f
         index = Index(data, metric, recall=RECALL)
         rows = index.search(None, K)[1]
         seconds = time.perf_counter() - start
-        return seconds, recall_of(rows[sample], truth), 50_000 / best_of(lambda: index.search(data[-50_000:], K + 1), 1e-9)[0]
+        return (
+            seconds,
+            recall_of(rows[sample], truth),
+            50_000 / best_of(lambda: index.search(data[-50_000:], K + 1), 1e-9)[0],
+        )
 
     return {"nearkin": run_nearkin, "pynndescent": run_pynndescent}.get(contender, run_faiss)
 
 
 def measure_recalls(folders: list[Path]) -> None:
     rng = np.random.default_rng(0)
-    sets = {kind: KINDS[kind](rng, 110_000, 24).astype(np.float32) for kind in ("uniform", "clustered", "drifting", "heavy-tailed")}
+    sets = {
+        kind: KINDS[kind](rng, 110_000, 24).astype(np.float32)
+        for kind in ("uniform", "clustered", "drifting", "heavy-tailed")
+    }
     sets |= {name: rng.permutation(load(folders, name))[:110_000] for name in ("glove", "fashion")}
     requests = (0.8, 0.95, 0.99)
     print_header("Data", *(f"Asked {request}" for request in requests))
     for name, rows in sets.items():
         data, queries = rows[:-10_000], rows[-10_000:]
         truth = Index(data).search(queries, K)[1]
-        print_row([name, *(recall_of(Index(data, recall=request).search(queries, K)[1], truth) for request in requests)])
+        print_row(
+            [name, *(recall_of(Index(data, recall=request).search(queries, K)[1], truth) for request in requests)]
+        )
 
 
 if __name__ == "__main__":

@@ -65,6 +65,10 @@ def draw(seed: int, case: int, most_work: float) -> tuple[str, Workload]:
     return label, Workload(points[:rows], points[rows:], k, metric)
 
 
+def summary(ratios: np.ndarray) -> str:
+    return f"geometric mean {np.exp(np.log(ratios).mean()):.2f}, {sum(ratios < 2)} under 2x, {sum(ratios < 1)} under 1x"
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=0)
@@ -80,9 +84,5 @@ if __name__ == "__main__":
             print_row([case, label, 1000 * outcome.seconds, outcome.peer, 1000 * outcome.peer_seconds, outcome.ratio])
     ratios = np.array([outcome.ratio for outcome in outcomes])
     long = ratios[[outcome.peer_seconds > 0.05 for outcome in outcomes]]
-    print(
-        f"\nGeometric mean {np.exp(np.log(ratios).mean()):.2f}. Slower than the peer: {(ratios < 1).sum()} of {len(ratios)}."
-    )
-    print(
-        f"Where the peer takes over 50 ms: geometric mean {np.exp(np.log(long).mean()):.2f}, under 2x: {(long < 2).sum()} of {len(long)}."
-    )
+    print(f"\nAll {len(ratios)} cases: {summary(ratios)}")
+    print(f"The {len(long)} where the peer takes over 50 ms: {summary(long)}")

@@ -1,9 +1,9 @@
 """The tree's kernels.
 
 Points are stored column by column, in an order made by splitting at exact ranks, so the shape is implicit: leaf j is
-points 32j to 32j + 31, and a node's children are the eight nodes from 8j on the level below. A node stores its children's
-bounding boxes side by side, and one pass of vector instructions measures all eight. The boxes are computed from the
-points, so a search is right whatever the order; the order only makes it fast.
+points 32j to 32j + 31, and a node's children are the eight nodes from 8j on the level below. A node stores its
+children's bounding boxes side by side, and one pass of vector instructions measures all eight. The boxes are computed
+from the points, so a search is right whatever the order; the order only makes it fast.
 """
 
 from functools import cache

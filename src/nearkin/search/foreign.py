@@ -48,7 +48,7 @@ class ForeignEngine:
         for query, row in np.argwhere(np.isnan(distances)):
             if callable(metric.function) or (queries[batch][query] != self._data[rows[row]]).any():
                 raise InputError(
-                    f"The distance from row {batch.start + query} of the queries to row {rows[row]} is undefined (NaN). "
+                    f"The distance from row {batch.start + query} of the queries to row {rows[row]} is NaN. "
                     "Drop one of them, or use another metric."
                 )
             distances[query, row] = 0  # 0/0 between two rows of zeros

@@ -111,15 +111,15 @@ def to_sparse(values: Any, what: str) -> Any:
 def _check_real(values: Any, what: str) -> None:
     if values.dtype.kind not in "biuf":
         raise InputError(
-            f"The {what} must be real numbers, not {values.dtype}. For text and dates, use TableClassifier or TableRegressor."
+            f"The {what} must be real numbers, not {values.dtype}. For text and dates, use the table models."
         )
 
 
 def stored_dtype(matrix: np.ndarray, whole_codes: bool) -> np.dtype:
     """The narrowest of the kernels' types that keeps the values. Codes that a float64 would merge stay integers."""
-    if whole_codes and matrix.dtype.kind in "iu" and matrix.itemsize == 8 and matrix.size:
-        if max(int(matrix.max()), -int(matrix.min())) > LARGEST_WHOLE_FLOAT:
-            return np.dtype(np.int64)
+    may_be_huge = whole_codes and matrix.dtype.kind in "iu" and matrix.itemsize == 8 and matrix.size
+    if may_be_huge and max(int(matrix.max()), -int(matrix.min())) > LARGEST_WHOLE_FLOAT:
+        return np.dtype(np.int64)
     return next((np.dtype(kind) for kind in (np.uint8, np.float32) if np.can_cast(matrix.dtype, kind)), np.dtype(float))
 
 

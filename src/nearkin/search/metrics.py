@@ -175,7 +175,8 @@ class Correlation(Cosine):
         flat = np.flatnonzero(counted.max(axis=1).astype(float) - counted.min(axis=1) < _SMALLEST)
         if len(flat):
             raise InputError(
-                f"Row {flat[0]} of the {what} is constant, so its correlation is undefined. Drop it, or use another metric."
+                f"Row {flat[0]} of the {what} is constant, so its correlation is undefined. "
+                "Drop it, or use another metric."
             )
 
 
@@ -186,7 +187,8 @@ class Haversine(Metric):
     def check(self, rows: Any, what: str) -> None:
         if rows.shape[1] != 2:
             raise InputError(
-                f"Haversine distance is only valid in 2 dimensions, latitude and longitude, but the {what} have {rows.shape[1]}."
+                f"Haversine distance is only valid in 2 dimensions, latitude and longitude, "
+                f"but the {what} have {rows.shape[1]}."
             )
         outside = np.abs(_dense(rows, "haversine")) > np.array([np.pi / 2, 2 * np.pi]) + 1e-6
         if outside.any():

@@ -21,7 +21,7 @@ class Tree(Screening):
     rounding, most_queries, least_queries = ROUNDING_PER_LENGTH, 4096, 128
 
     def __init__(self, stock: Stock, fallback: Callable[[int], Engine], queries: float) -> None:
-        """It is split only as finely as this many queries repay: a split halves the work of the queries that meet it."""
+        """It is split only as finely as this many queries repay: a split halves the work of those that meet it."""
         super().__init__(stock, fallback)
         self.width = stock.geometry.columns
         self.error = key_error(stock.geometry.norm, self.width)

@@ -60,7 +60,7 @@ class Workshop:
         return Workshop(Stock(centres, metric, Geometry(centres, "squares", 2, metric.weights[0]), threads)).scan()
 
     def _instead_of_tree(self, queries: int) -> Engine:
-        """The tree fails on clusters too tight for float32. Groups are coded from float64, against their own centres."""
+        """The tree fails on clusters too tight for float32. Groups are coded in float64, about their own centres."""
         if queries < 64:
             return _plain(self.stock)
         return self.clusters(min(queries // 8, len(self.stock) // 512 + 1, 1024)) if self.can_cluster else self.scan()

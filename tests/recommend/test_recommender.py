@@ -231,6 +231,13 @@ def test_rows_with_blanks_are_set_aside_and_counted():
     assert set(model.recommend("flo")["item"]) == {"cube", "xanadu", "yentl"}
 
 
+def test_a_code_for_missing_is_not_a_rating():
+    coded = pd.concat([FILMS, pd.DataFrame({"user": "flo", "item": ["cube", "yentl"], "rating": -999})])
+    model = Recommender().fit(coded)
+    assert model.recommend().equals(Recommender().fit(FILMS).recommend())
+    assert "-999" in model.summary()
+
+
 def test_zero_and_negative_ratings_are_ratings():
     lines = lines_of(random_grid(0).round())
     shifted = Recommender().fit({**lines, "rating": lines["rating"] - 3})

@@ -95,6 +95,16 @@ def test_sizes_whose_powers_leave_float64(metric, p, size):
     np.testing.assert_allclose(found[0], expected[0], rtol=1e-14)
 
 
+def test_one_row_of_a_sparse_array_is_a_query():
+    data = sparse.csr_array([[5, 4], [0, 1]])
+    assert Index(data).search(data[1], 1)[1].tolist() == [[1]]
+
+
+def test_too_many_columns_are_refused_before_any_memory_is_taken():
+    with pytest.raises(InputError, match="2,147,483,647 rows and columns"):
+        Index(sparse.csr_array(([1.0], [0], [0, 1]), shape=(1, 2**40)))
+
+
 def test_unsorted_indices():
     distances, rows = Index(sparse.csr_array([[5, 4], [0, 1]])[:, [1, 0]], "manhattan").search([[4, 5]], 1)
     assert (rows.item(), distances.item()) == (0, 0)

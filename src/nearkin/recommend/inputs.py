@@ -11,7 +11,8 @@ from scipy.sparse import issparse
 
 from nearkin.errors import InputError
 from nearkin.reading import Source, learn_columns
-from nearkin.reading.words import counted, quoted
+from nearkin.reading.numbers import find_missing_code
+from nearkin.reading.words import as_text, counted, quoted
 from nearkin.recommend.grids import has_plain_index, looks_like_grid, read_grid, read_sparse, with_numbered_header
 from nearkin.recommend.ids import Ids
 from nearkin.recommend.layout import ROLES, Layout, Reading, column_for, read_ratings
@@ -58,14 +59,15 @@ def _read_list(source: Source, layout: Layout, written: bool) -> Reading:
     if len(set(used)) < len(used):
         raise InputError(f"The user, item, rating and time need a column each, not {quoted(used, 4)}.")
     times = None if time is None else _times(source, time, layout.time)
+    ratings, notes = (None, ()) if rating is None else _ratings(source, rating)
     lines = Lines(
         *Ids.read(source, user, written),
         *Ids.read(source, item, written),
-        None if rating is None else read_ratings(source, rating),
+        ratings,
         times,
     )
     found = Layout(user, item, rating, None if times is None else time)
-    return Reading(lines, found, source.backend, _notes(source, found))
+    return Reading(lines, found, source.backend, _notes(source, found) + notes)
 
 
 def _notes(source: Source, found: Layout) -> tuple[str, ...]:
@@ -112,6 +114,17 @@ def _open(data: Any) -> tuple[Source, bool]:
 
         data = read_source(data)
     return Source.of(data), isinstance(data, Source)
+
+
+def _ratings(source: Source, name: str) -> tuple[np.ndarray, tuple[str, ...]]:
+    """A code such as -999 is a blank, as in any other table, and gets a note."""
+    ratings = read_ratings(source, name)
+    code = None if source.options.keep_negatives else find_missing_code(ratings)
+    if code is None:
+        return ratings, ()
+    return np.where(ratings == code, np.nan, ratings), (
+        f"The rating {as_text(code)} is far below the rest, so it counts as blank",
+    )
 
 
 def _times(source: Source, name: str, asked: Any) -> np.ndarray | None:

@@ -29,7 +29,13 @@ _USUAL_NAMES = {
         *(word + ending for word in _EVENTS for ending in ("timestamp", "datetime", "time", "date")),
         *("ratedat", "createdat", "unixreviewtime"),
     ],
-    "title": ["title", "name", *(word + ending for word in _ITEMS for ending in ("title", "name")), "label"],
+    "title": [
+        "title",
+        "name",
+        *(word + ending for word in _ITEMS for ending in ("title", "name")),
+        "label",
+        "description",
+    ],
 }
 _REMARK = re.compile(r"[(\[].*")  # as in `Rating (1-5)`
 ROLES = ("user", "item", "rating", "time")

@@ -15,6 +15,7 @@ from nearkin.threads import run, slices
 
 LARGEST = 1e150  # sums of squared differences stay inside float64
 LARGEST_WHOLE_FLOAT = 2**53
+_LONGEST_SPARSE_SIDE = 2**31 - 1
 _CELLS_PER_TASK = 1 << 18
 _CELLS_WORTH_THREADS = 1 << 20
 
@@ -63,10 +64,10 @@ def open_vectors(path: Path) -> np.ndarray:
 def as_matrix(values: Any, what: str, columns: int | None = None) -> Any:
     """A two-dimensional array of real numbers, or canonical CSR, copied only where that is needed to make it one."""
     values = settled(values)
-    if is_dask(values):
+    if is_dask(values) or is_sparse(values):
         _check_real(matrix := values, what)
     else:
-        matrix = to_sparse(values, what) if is_sparse(values) else _as_array(values, what)
+        matrix = _as_array(values, what)
     if matrix.ndim == 1:  # a flat list is one column, unless the width says that it is one row
         matrix = matrix.reshape((-1, 1) if columns in (None, 1) else (1, -1))
     if matrix.ndim != 2:
@@ -75,7 +76,7 @@ def as_matrix(values: Any, what: str, columns: int | None = None) -> Any:
         raise InputError(
             f"The {what} have {matrix.shape[1]} columns, but the index has {columns}. Give them the same columns."
         )
-    return matrix
+    return to_sparse(matrix, what) if is_sparse(matrix) else matrix
 
 
 def _as_array(values: Any, what: str) -> np.ndarray:
@@ -97,7 +98,8 @@ def _as_array(values: Any, what: str) -> np.ndarray:
 def to_sparse(values: Any, what: str) -> Any:
     from scipy.sparse import csr_array
 
-    _check_real(values, what)
+    if max(values.shape) > _LONGEST_SPARSE_SIDE:
+        raise InputError(f"Sparse {what} may have {_LONGEST_SPARSE_SIDE:,} rows and columns, not {values.shape}.")
     matrix = csr_array(values, dtype=np.float32 if values.dtype == np.float32 else np.float64, copy=True)
     try:
         matrix.check_format()

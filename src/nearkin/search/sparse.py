@@ -29,7 +29,6 @@ _SCREENS = {
     "hamming": (MISMATCHES, 0.0),
     "chebyshev": (WIDEST, 1.0),
 }
-_MOST_ROWS_OR_COLUMNS = 2**31 - 1
 _COMMON_SHARE = 1 / 8  # a column in this share of the rows is also kept in full, at no more than 32 bytes an entry
 _LARGEST_SIZE, _SMALLEST_SET, _SMALLEST_SQUARE, _LARGEST_P = 2.0**100, 2.0**-60, 1e-280, 1e4
 _ROWS_PER_TASK = 1 << 22
@@ -44,8 +43,6 @@ class SparseEngine:
             raise InputError(
                 f"This metric is not valid for sparse input. Use one of {', '.join(_SCREENS)}, or call .toarray()."
             )
-        if max(data.shape) > _MOST_ROWS_OR_COLUMNS:
-            raise InputError(f"Sparse data may have {_MOST_ROWS_OR_COLUMNS:,} rows and columns, not {data.shape}.")
         self._data, self._metric, self._threads = data, metric, threads
 
     @cached_property

@@ -290,7 +290,7 @@ class _Search:
         if self._allowed is None:
             available, which = sum(map(len, self._segments)), "rows"
         else:
-            available = sum(np.count_nonzero(self._allowed[segment.live_numbers()]) for segment in self._segments)
+            available = sum(int(self._allowed[segment.live_numbers()].sum()) for segment in self._segments)
             which = "allowed rows"
         if self._own is not None and available:
             available, which = available - 1, f"{which} besides the query's own (of {available})"

@@ -101,7 +101,9 @@ class Planner:
     @cached_property
     def _workshop(self) -> Workshop | None:
         geometry = self._metric.geometry(self._data) if len(self._data) < _MOST_ROWS else None
-        return geometry and Workshop(Stock(self._data, self._metric, geometry, self._settings.threads, self._members))
+        if geometry is None:
+            return None
+        return Workshop(Stock(self._data, self._metric, geometry, self._settings.threads, self._members))
 
     def _choose(self, queries: np.ndarray, k: int) -> Engine:
         if self._wanted == "plain" or isinstance(self._engine, Twins | Approximate) or not (shop := self._workshop):

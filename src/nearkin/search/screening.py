@@ -113,13 +113,13 @@ class Screening:
             spans = np.column_stack([states["start"], states["size"]])
             measure(stock.data, stock.metric, prepared.lists.rows, spans, strays, exact, own, bounds, answers)
             radii[own] = bounds
-            return own[stock.geometry.reach(bounds) > states["reach"]], np.count_nonzero(states["reach"] < 0)
+            return own[stock.geometry.reach(bounds) > states["reach"]], int((states["reach"] < 0).sum())
 
         most = max(1, min(self.most_queries, _PLACES_PER_THREAD // effort.capacity))
         batches = -(-len(lines) // (most * threads)) * threads
         size = min(most, max(self.least_queries, -(-len(lines) // batches)))
         unproven, crowded = zip(*run(attempt_batch, slices(len(lines), size), threads, "Searching"), strict=True)
-        return np.concatenate(unproven), int(sum(crowded))
+        return np.concatenate(unproven), sum(crowded)
 
     def prepare(self, queries: np.ndarray, k: int, radii: np.ndarray, allowed: np.ndarray, effort: Effort) -> Batch:
         geometry, count = self.stock.geometry, len(queries)

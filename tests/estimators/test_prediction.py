@@ -217,3 +217,12 @@ def test_the_quick_path_still_checks_its_input(data):
 def test_bad_settings_fail_in_fit(data, setting):
     with pytest.raises(InputError):
         KNeighborsRegressor(**setting).fit(*data[:2])
+
+
+def test_search_settings_reach_the_index(data):
+    X, y, _, queries = data
+    expected = KNeighborsRegressor().fit(X, y).predict(queries)
+    assert_array_equal(KNeighborsRegressor(engine="plain").fit(X, y).predict(queries), expected)
+    for setting in ({"recall": 7}, {"engine": "steam"}, {"device": "abacus"}):
+        with pytest.raises(InputError, match=next(iter(setting))):
+            KNeighborsRegressor(**setting).fit(X, y)

@@ -33,7 +33,7 @@ class Precomputed:
         if n_rows != n_columns:
             raise InputError(f"Precomputed matrix must be square. Input is a {n_rows}x{n_columns} matrix.")
         self._live = np.ones(n_rows, bool)
-        self._stored = (
+        self._stored: Any = (
             distances.copy() if sparse.issparse(distances) else Index(distances, "precomputed", threads=threads)
         )
 

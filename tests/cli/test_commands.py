@@ -8,6 +8,7 @@ import polars as pl
 import pytest
 
 from nearkin import Index, InputError
+from nearkin.cli import meter
 from nearkin.reading.files import limits, streams, write_table
 
 
@@ -217,3 +218,30 @@ def test_added_rows_vote_and_removed_rows_are_gone(run):
 def test_mistakes_get_one_clear_error(run, command, message):
     result = run(*command.split(), status=1)
     assert message in result.stderr and not result.stdout
+
+
+def test_fit_finds_a_header_of_numbers_by_its_target_and_says_what_it_replaces(run):
+    table = "400.5,401.5,kind\n" + "".join(f"0.{at % 3},0.{at % 7},{'ab'[at % 2]}\n" for at in range(9))
+    for word in ("Saved", "Replaced"):
+        assert f"{word} model.nearkin" in run("fit", "-", "-t", "kind", "--textbook", "-k", 1, stdin=table).stdout
+
+
+def test_similar_rows_keep_whole_numbers_dates_and_times(run):
+    table = "n,day,at\n5,2020-01-31,09:30:00\n7,2020-03-01,11:00:00\n"
+    lines = run("similar", "-", "-n", 1, "--keep", "n,day,at", stdin=table).stdout.splitlines()
+    assert [line.split(",", 3)[3] for line in lines[1:]] == table.splitlines()[:0:-1]
+
+
+def test_explain_names_no_difference_where_the_typical_voter_has_the_same_value(run):
+    run("fit", "-", "-t", "y", "--textbook", "-k", 5, stdin="c,y\na,p\na,q\nb,p\nc,q\nd,p\n")
+    assert "differ" not in run("explain", "model.nearkin", "-", stdin="c\na\n").stdout
+    assert "They differ in c (b here, a there)" in run("explain", "model.nearkin", "-", stdin="c\nb\n").stdout
+
+
+def test_a_log_gets_no_line_of_progress_twice(monkeypatch, capsys):
+    monkeypatch.setattr(meter, "_SECONDS_BEFORE_SHOWING", -1)
+    monkeypatch.setattr(meter, "_SECONDS_BETWEEN_LINES", -1)
+    with meter.Meter().stage("Reading", 2) as advance:
+        for steps in (0, 0, 1, 0):
+            advance(steps)
+    assert capsys.readouterr().err == "Reading: 0%\nReading: 50%\n"

@@ -34,6 +34,19 @@ def test_no_command_overwrites_its_input_unasked(run, command):
     assert Path("pets.csv").read_bytes() == before
 
 
+@pytest.mark.parametrize("command", ["fit pets.csv -t animal", "remove pets.nearkin --row 0"])
+@pytest.mark.parametrize("output", ["new.csv", "-"])
+def test_a_model_never_takes_the_place_of_a_table(run, command, output):
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    assert ".nearkin" in run(*command.split(), "-o", output, status=1).stderr
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_a_mistyped_model_leaves_nothing_behind(run):
+    assert "pest.nearkin: No such file" in run("add", "pest.nearkin", "new.csv", status=1).stderr
+    assert not list(Path().glob("*pest*"))
+
+
 def test_the_input_can_be_replaced_when_asked(run):
     run("predict", "pets.nearkin", "pets.csv", "-o", "pets.csv", "--overwrite")
     assert pl.read_csv("pets.csv")["prediction"].len() == 200

@@ -2,7 +2,8 @@ import json
 import subprocess
 import sys
 from dataclasses import replace
-from datetime import date, datetime
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -62,6 +63,14 @@ def test_results_and_filled_tables_keep_the_callers_kind(make):
     assert filled.original("tree").tolist() == ["ash", " Ash ", "ash", "elm"]
     assert filled.original("size").tolist() == [1.5, 1.5, 3, 4]
     assert learn_columns(frame)[0].missing.any()
+
+
+@pytest.mark.parametrize("make", [pl.DataFrame, pa.table])
+@pytest.mark.parametrize("cell", [[1, 2], {"a": 1}, b"x", timedelta(minutes=5), Decimal("1.25"), time(9, 30), "8.9%"])
+def test_a_gap_is_filled_in_the_columns_own_type(make, cell):
+    source = Source.of(make({"x": [cell, None]}))
+    filled = source.filled({"x": learn_columns(source)[0].take([0, 0])})
+    assert pl.DataFrame(filled)["x"].to_list() == [cell, cell]
 
 
 def test_codes_and_words_are_kept_as_written():

@@ -159,6 +159,17 @@ def test_options_override_what_is_detected():
     assert read(workbook([[NAMES, *ROWS], [["a"], [1]]]), sheet="sheet2").rows() == [(1,)]
 
 
+def test_a_cell_merged_down_a_column_holds_for_each_of_its_rows():
+    file = io.BytesIO()
+    with xlsxwriter.Workbook(file) as book:
+        sheet = book.add_worksheet()
+        sheet.merge_range("B1:C2", "Report")
+        sheet.write_row("B3", ["region", "n"])
+        sheet.merge_range("B4:B5", "North")
+        sheet.write_column("C4", [1, 2, 3])
+    assert read(file.getvalue()).rows() == [("North", 1), ("North", 2), (None, 3)]
+
+
 def test_junk_is_reported():
     with pytest.warns(UserWarning, match="price: 1 unreadable cell.*Ask"):
         assert read("price\n1\n2\n3\n4\nAsk\n")["price"].to_list() == [1, 2, 3, 4, None]

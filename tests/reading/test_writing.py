@@ -1,4 +1,6 @@
 import csv
+import subprocess
+import sys
 import zipfile
 from datetime import datetime, time
 
@@ -78,6 +80,28 @@ def test_a_failed_write_leaves_the_old_file_whole(tmp_path, name):
     with pytest.raises(InputError, match="No space left"):
         write_table(failing(), tmp_path / name)
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [(name, "old")]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs resource limits")
+def test_running_out_of_space_is_an_error_in_every_format(tmp_path):
+    script = """
+import resource, sys, tempfile, polars
+from nearkin import InputError
+from nearkin.reading.files import write_table
+
+tempfile.tempdir = "."
+frame = polars.DataFrame({"a": range(999)}).select(polars.all().hash())
+resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
+for name, rows in [("a.csv", 999), ("a.csv.gz", 999), ("a.parquet", 999), ("a.xlsx", 999), ("a.xlsx", 1), ("-", 99)]:
+    try:
+        write_table([frame[:rows]], name)
+    except (InputError, OSError) as error:
+        print("too large" in str(error), file=sys.stderr)
+"""
+    with open(tmp_path / "stdout", "w") as stdout:
+        done = subprocess.run([sys.executable, "-uBc", script], cwd=tmp_path, stdout=stdout, stderr=subprocess.PIPE)
+    assert done.stderr.decode().split() == ["True"] * 6
+    assert [path.name for path in tmp_path.iterdir()] == ["stdout"]
 
 
 def test_control_characters_do_not_reach_a_terminal(capsysbinary):

@@ -1,5 +1,6 @@
 """`nearkin add` and `nearkin remove`"""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
@@ -7,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from nearkin.cli import options
-from nearkin.cli.outputs import check_outputs
+from nearkin.cli.outputs import check_model_output, check_outputs
 from nearkin.cli.running import Command
 from nearkin.cli.terminal import say, show_json
 from nearkin.errors import InputError
@@ -29,6 +30,8 @@ def _changing(model_file: str, output: str | None) -> Iterator["TableModel"]:
     from nearkin import storage
     from nearkin.tables import TableModel
 
+    check_model_output(output)
+    os.stat(model_file)  # a mistyped name should leave no lock file
     with storage.locked(output or model_file):
         model = TableModel.load(model_file)
         yield model

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from nearkin.cli import options, precedents
-from nearkin.cli.outputs import check_outputs, check_table_output, frame_of
+from nearkin.cli.outputs import check_outputs, check_table_output, frame_of_rows
 from nearkin.cli.running import Command
 from nearkin.cli.terminal import say, show_json, tell
 from nearkin.errors import InputError
@@ -68,7 +68,7 @@ def explain(
         tell(f"Wrote the report to {report}.")
     if output:
         voters = model.explain(source.take(chosen)).columns(cells=True)
-        write_table([frame_of(voters | {"query": chosen[voters["query"]]})], output, verbatim=verbatim)
+        write_table([frame_of_rows(voters | {"query": chosen[voters["query"]]})], output, verbatim=verbatim)
         tell(f"Wrote {len(voters['query']):,} voters to {output}.")
     if as_json:
         show_json({"target": model.summary.target, "explanations": _as_data(model, source.take(chosen), chosen)})

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from nearkin.cli import options, summaries
-from nearkin.cli.outputs import check_outputs
+from nearkin.cli.outputs import check_model_output, check_outputs
 from nearkin.cli.running import Command
 from nearkin.cli.terminal import say, show_json, tell
 
@@ -72,9 +72,11 @@ def fit(
 
     output = output or _model_name(table)
     check_outputs([output, report], [table], overwrite)
+    check_model_output(output)
+    saved = "Replaced " if Path(output).exists() else "Saved "
     given["time"] = False if given.pop("no_time") else given["time"]
     given["class_weight"] = _class_weight(given["class_weight"])
-    source = read_source(table, files)
+    source = read_source(table, files, [[target]])
     model = TableModel.fit(source, target, options.settings(source, given))
     model.save(output)
     if report:
@@ -87,7 +89,7 @@ def fit(
         return
     summaries.show_model(model.summary, source.notes)
     say()
-    say("Saved ", (output, "bold"), f". Use it with: nearkin predict {shlex.quote(output)} TABLE")
+    say(saved, (output, "bold"), f". Use it with: nearkin predict {shlex.quote(output)} TABLE")
 
 
 def _model_name(table: str) -> str:

@@ -31,7 +31,7 @@ class Meter:
     def __init__(self) -> None:
         self._open: list[_Stage] = []
         self._bars: Any = None
-        self._last_line = time.monotonic()
+        self._last_line, self._last_told = "", time.monotonic()
         self._lock = threading.Lock()
 
     def __enter__(self) -> "Meter":
@@ -64,9 +64,11 @@ class Meter:
             if sys.stderr.isatty():
                 for one in lasting:
                     self._draw(one)
-            elif lasting and now - self._last_line > _SECONDS_BETWEEN_LINES:
-                self._last_line = now
-                tell(f"{lasting[0].label}: {lasting[0].done / lasting[0].total:.0%}")
+            elif lasting and now - self._last_told > _SECONDS_BETWEEN_LINES:
+                line = ", ".join(f"{one.label}: {one.done / one.total:.0%}" for one in lasting)
+                if line != self._last_line:
+                    self._last_line, self._last_told = line, now
+                    tell(line)
 
     def _draw(self, stage: _Stage) -> None:
         if self._bars is None:

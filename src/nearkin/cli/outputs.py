@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 
     from nearkin.reading import Source
 
+_TABLE_ENDINGS = (".csv", ".tsv", ".txt", ".parquet", ".xlsx", ".xls", ".ods")
+
 
 def check_outputs(outputs: Iterable[str | None], inputs: Iterable[str | None], overwrite: bool) -> None:
     """Before any work, refuse an output that cannot be written, or that would replace an input or another output."""
@@ -27,6 +29,12 @@ def check_outputs(outputs: Iterable[str | None], inputs: Iterable[str | None], o
             raise InputError(f"Cannot write {path}: there is no folder {path.parent}.")
         if not overwrite and path.is_file() and any(_is_part_of(path, place) for place in inputs):
             raise InputError(f"{path} is an input of this command. Choose another name, or add --overwrite.")
+
+
+def check_model_output(output: str | None) -> None:
+    """Whoever gives a table's name expects a table, and may have one there to lose."""
+    if output and (output == "-" or output.lower().endswith(_TABLE_ENDINGS)):
+        raise InputError(f"The result is a model, so it cannot go to {output}. End the name in .nearkin.")
 
 
 def _is_part_of(path: Path, place: str) -> bool:
@@ -45,6 +53,16 @@ def frame_of(columns: Mapping[str, Any]) -> "pl.DataFrame":
     from nearkin.reading import build_frame
 
     return build_frame(columns, "polars").with_columns(pl.selectors.by_dtype(pl.Null).cast(pl.String))
+
+
+def frame_of_rows(columns: Mapping[str, Any]) -> "pl.DataFrame":
+    """A model's rows, which it keeps as floats and moments, with whole numbers and dates as people write them."""
+    import polars as pl
+
+    from nearkin.reading.files.narrowing import narrowed
+
+    frame = frame_of(columns).fill_nan(None)
+    return pl.DataFrame([series if series.name in ("distance", "weight") else narrowed(series) for series in frame])
 
 
 def beside(table: "pl.DataFrame", columns: Mapping[str, Any]) -> "pl.DataFrame":

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from nearkin.cli import options, precedents, vectors
-from nearkin.cli.outputs import check_outputs, check_table_output, frame_of
+from nearkin.cli.outputs import check_outputs, check_table_output, frame_of_rows
 from nearkin.cli.running import Command
 from nearkin.cli.terminal import say, show_json, tell
 from nearkin.errors import InputError
@@ -60,6 +60,8 @@ def similar(
         raise click.UsageError("Give --queries, or choose rows of BASE with --row or --id, but not both.")
     check_table_output(output, as_json and output is not None)
     check_outputs([output], [base, queries], overwrite)
+    if base == queries == "-":
+        raise click.UsageError("Only one of BASE and --queries can be standard input.")
     if vectors.is_npy(base):
         _refuse_unused(given | {"id": ids}, ("metric", "p", "recall"), "vectors")
         results = vectors.search(base, queries, rows, top, files, given)
@@ -74,7 +76,7 @@ def similar(
         results = iter(kept := list(results))
         show_json({"similar": [line for columns in kept for line in precedents.records(columns)]})
     if output or not as_json:
-        write_table(map(frame_of, results), output, verbatim=verbatim)
+        write_table(map(frame_of_rows, results), output, verbatim=verbatim)
     if output:
         tell(f"Wrote the similar rows to {output}.")
 

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
 
 _MOST_COLUMNS = 40
 _MOST_CLASSES = 30
+_LEAST_INFLUENCE = 0.005  # less is shown as 0%
 
 
 def show_model(summary: "Summary", file_notes: Sequence[str] = ()) -> None:
@@ -82,10 +83,16 @@ def _show_columns(summary: "Summary") -> None:
     if hidden > 0:
         say((f"and {hidden:,} more, which --json lists", "dim"), indent=2)
     if len(summary.importances) > 3:
-        first, second, third = map(named, summary.influential)
-        say()
-        say(f"The most influential are {first}, {second} and {third}.", indent=2)
-        say("If one of them is not known when you predict, leave it out with --ignore.", indent=2)
+        _name_influential(summary)
+
+
+def _name_influential(summary: "Summary") -> None:
+    first, *others = summary.influential
+    *names, last = map(named, [first, *(name for name in others if summary.importances[name] >= _LEAST_INFLUENCE)])
+    listed, which = (f"are {', '.join(names)} and {last}", "one of them") if names else (f"is {last}", "it")
+    say()
+    say(f"The most influential {listed}.", indent=2)
+    say(f"If {which} is not known when you predict, leave it out with --ignore.", indent=2)
 
 
 def _column_row(column: "ColumnSummary", largest: float) -> list[Any]:
@@ -94,5 +101,5 @@ def _column_row(column: "ColumnSummary", largest: float) -> list[Any]:
     if column.importance is None:
         return [(column.name, "dim"), (kind, "dim"), "", "", (LEFT_OUT.get(column.role, column.role), "dim")]
     drawn = bar(column.importance / largest)
-    remark = (f"{drawn} gives the target away?", "yellow") if column.gives_away else (drawn, "cyan")
+    remark = (f"{drawn} gives the target away?".lstrip(), "yellow") if column.gives_away else (drawn, "cyan")
     return [column.name, kind, missing, f"{column.importance:.0%}", remark]

@@ -1,5 +1,6 @@
 """Write values into the gaps of a column, in the column's own type and style."""
 
+from datetime import timedelta
 from typing import Any
 
 import narwhals as nw
@@ -7,7 +8,7 @@ import numpy as np
 
 from nearkin.reading.cells import Cells
 from nearkin.reading.column import Column
-from nearkin.reading.words import as_text, meaning, unambiguous
+from nearkin.reading.words import as_text, meaning, tidy, unambiguous
 
 
 def fill_array(array: np.ndarray, rows: np.ndarray, new: Column) -> np.ndarray:
@@ -23,6 +24,8 @@ def fill_array(array: np.ndarray, rows: np.ndarray, new: Column) -> np.ndarray:
 def fill_series(series: nw.Series[Any], rows: np.ndarray, new: Column) -> nw.Series[Any]:
     """A copy of the series with `new` at these rows. Whole numbers become floats only if a new value needs it."""
     cells = Cells(new.name, series)
+    if series.dtype.is_nested() or series.dtype == nw.Binary:
+        return _copy_cells(cells, rows, new)
     written = series.dtype == nw.String and not new.coded
     values = _as_written(new) if written else _values(cells, new)
     if series.dtype.is_integer() and not new.coded and np.any(new.values % 1):
@@ -39,8 +42,20 @@ def fill_series(series: nw.Series[Any], rows: np.ndarray, new: Column) -> nw.Ser
     dtype = series.dtype
     if cells.holds == "category":
         series = series.cast(nw.String)
+    if dtype == nw.Duration:
+        values = [timedelta(seconds=value) for value in values]
     replacement = nw.new_series(series.name, values, backend=series.implementation).cast(series.dtype)
     return series.scatter(rows.tolist(), replacement).cast(dtype)
+
+
+def _copy_cells(cells: Cells, rows: np.ndarray, new: Column) -> nw.Series[Any]:
+    """A list or the like cannot be made from its label, so it comes from a row that has it. If none has, none comes."""
+    codes, values = cells.distinct
+    found, first_rows = np.unique(codes, return_index=True)
+    donors = {tidy(as_text(values[code])): row for code, row in zip(found, first_rows, strict=True) if code >= 0}
+    positions = np.arange(len(cells))
+    positions[rows] = [donors.get(label, row) for label, row in zip(new.to_numpy(), rows, strict=True)]
+    return cells.data[positions]
 
 
 def _values(cells: Cells, new: Column) -> list[Any]:

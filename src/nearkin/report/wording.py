@@ -107,7 +107,9 @@ def on_agreement(compared: Mapping[str, Any], query: int, order: Sequence[str]) 
     own = {compared["column"][line]: line for line in (compared["query"] == query).nonzero()[0]}
     agreement = {name: compared["agreement"][own[name]] for name in order}
     alike = [named(name) for name in order if agreement[name] >= _AGREES][:5]
-    unlike = [own[name] for name in order if agreement[name] <= _DIFFERS][:3]
+    unlike = [own[name] for name in order if agreement[name] <= _DIFFERS]
+    # Voters of many kinds agree little, yet their typical value may be the query's own.
+    unlike = [line for line in unlike if compared["value"][line] != compared["voters"][line]][:3]
     if alike:
         yield f"The voters are like it in {', '.join(alike)}."
     if unlike:

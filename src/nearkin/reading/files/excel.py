@@ -1,46 +1,64 @@
-"""Workbooks: a sheet's rows in, and a frame out with no formulas."""
+"""Read a sheet of a workbook."""
 
 import io
-import math
 import re
 import zipfile
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from datetime import date, datetime, time
-from typing import IO, Any, BinaryIO
+from typing import IO, Any, NamedTuple
 from xml.parsers import expat
 
 import polars as pl
 
 from nearkin.errors import InputError
 from nearkin.reading.files import limits
+from nearkin.reading.files.narrowing import narrowed
 from nearkin.reading.files.streams import BLOCK_BYTES
 from nearkin.reading.words import as_text, fold, quoted, unambiguous
 
 _FILLED_CELL = re.compile(rb"""<(?:\w+:)?c [^>]*?\br=["']([A-Za-z]+)([0-9]+)["'][^>]*(?<!/)>""")
+_ODS_SHEETS = "content.xml"
 _DAMAGE = (zipfile.BadZipFile, zlib.error, expat.ExpatError, StopIteration, RuntimeError, ValueError, EOFError)
-_MOST_ROWS, _MOST_COLUMNS, _MOST_CHARACTERS = 1_048_576, 16_384, 32_767
 
 
-def read_rows(workbook: io.BytesIO, sheet: str | None) -> tuple[list[list[Any]], tuple[str, ...]]:
-    """The rows of the named sheet, or of the first that is not just a page of notes, and what to tell the user."""
+class Sheet(NamedTuple):
+    """`merged` has the (row, column) of each merged area's first and last cell."""
+
+    rows: list[list[Any]]
+    merged: list[tuple[tuple[int, int], tuple[int, int]]]
+    notes: tuple[str, ...]
+
+    def repeat_merged_cells(self, first_row: int) -> None:
+        """A cell that is merged down a column stands for each of its rows, but is stored only in the first."""
+        for (top, column), (bottom, _) in self.merged:
+            if first_row <= top < len(self.rows) and column < len(self.rows[top]):
+                for row in range(top + 1, min(bottom + 1, len(self.rows))):
+                    if self.rows[row][column] != "":
+                        break
+                    self.rows[row][column] = self.rows[top][column]
+
+
+def read_sheet(workbook: io.BytesIO, name: str | None) -> Sheet:
+    """The named sheet, or the first that is not just a page of notes."""
     import python_calamine as calamine
 
     try:
+        is_ods = False
         if zipfile.is_zipfile(workbook):
-            _check_size(workbook)
+            with zipfile.ZipFile(workbook) as archive:
+                _check_size(archive)
+                is_ods = _ODS_SHEETS in archive.namelist()
         workbook.seek(0)
         book = calamine.CalamineWorkbook.from_filelike(workbook)
-        if sheet is not None:
-            chosen = book.get_sheet_by_name(_find_sheet(book.sheet_names, sheet), load_merged_cells=False)
-            return chosen.to_python(skip_empty_area=False), ()
-        names = [found.name for found in book.sheets_metadata if found.visible == calamine.SheetVisibleEnum.Visible]
-        sheets = [book.get_sheet_by_name(name, load_merged_cells=False) for name in names or book.sheet_names]
+        visible = [found.name for found in book.sheets_metadata if found.visible == calamine.SheetVisibleEnum.Visible]
+        names = (visible or book.sheet_names) if name is None else [_find_sheet(book.sheet_names, name)]
+        sheets = [book.get_sheet_by_name(one, load_merged_cells=not is_ods) for one in names]
         sheets = [found for found in sheets if found.height] or sheets[:1]
         largest = max(sheets, key=lambda found: found.height * (found.width - 0.99))
         chosen = next(found for found in sheets if not _is_page_of_notes(found, largest))
         notes = (f"Read the sheet {chosen.name!r}. Use --sheet for another.",) if len(sheets) > 1 else ()
-        return chosen.to_python(skip_empty_area=False), notes
+        return Sheet(chosen.to_python(skip_empty_area=False), [] if is_ods else chosen.merged_cell_ranges, notes)
     except InputError:
         raise
     except (calamine.CalamineError, *_DAMAGE):
@@ -62,15 +80,14 @@ def _find_sheet(names: Sequence[str], sheet: str) -> str:
     return found[0]
 
 
-def _check_size(workbook: io.BytesIO) -> None:
+def _check_size(archive: zipfile.ZipFile) -> None:
     """The reader holds every cell up to the last one in use, so one far-off cell can ask for gigabytes."""
-    with zipfile.ZipFile(workbook) as archive:
-        unpacked = sum(member.file_size for member in archive.infolist())
-        limits.check(unpacked, limits.UNPACKED_BYTES, "bytes when unpacked", "Save it as CSV or Parquet.")
-        for member in archive.infolist():
-            with archive.open(member) as file:
-                cells = _cells_in_ods(file) if member.filename == "content.xml" else _cells_in_xlsx(file)
-            limits.check(cells, limits.SHEET_CELLS, "cells in a sheet", "Delete far-off cells, or use CSV.")
+    unpacked = sum(member.file_size for member in archive.infolist())
+    limits.check(unpacked, limits.UNPACKED_BYTES, "bytes when unpacked", "Save it as CSV or Parquet.")
+    for member in archive.infolist():
+        with archive.open(member) as file:
+            cells = _cells_in_ods(file) if member.filename == _ODS_SHEETS else _cells_in_xlsx(file)
+        limits.check(cells, limits.SHEET_CELLS, "cells in a sheet", "Delete far-off cells, or use CSV.")
 
 
 def _cells_in_xlsx(sheet: IO[bytes]) -> int:
@@ -119,8 +136,7 @@ def _series(name: str, cells: Sequence[Any]) -> pl.Series:
     values = [None if cell == "" else cell for cell in cells]
     types = set(map(type, values)) - {type(None)}
     if types and types <= {int, float}:
-        series = pl.Series(name, values, pl.Float64, strict=False)
-        return series.cast(pl.Int64) if ((series % 1 == 0) & (series.abs() < 2**53)).all() else series
+        return narrowed(pl.Series(name, values, pl.Float64, strict=False))
     if types == {date, datetime}:
         values = [datetime.combine(cell, time()) if type(cell) is date else cell for cell in values]
     elif len(types) != 1:
@@ -129,49 +145,3 @@ def _series(name: str, cells: Sequence[Any]) -> pl.Series:
         ]
         return pl.Series(name, [text or None for text in texts], pl.String)
     return pl.Series(name, values)
-
-
-def write_sheet(frames: Iterable[pl.DataFrame], file: BinaryIO, header: bool) -> None:
-    """Every cell is written by its type, so text that looks like a formula or a link stays text."""
-    import xlsxwriter
-
-    settings = {"constant_memory": True, "remove_timezone": True}
-    with xlsxwriter.Workbook(file, settings) as book:
-        sheet, row = book.add_worksheet(), 0
-        styles = {date: "yyyy-mm-dd", datetime: "yyyy-mm-dd hh:mm:ss", time: "hh:mm:ss"}
-        formats = {kind: book.add_format({"num_format": style}) for kind, style in styles.items()}
-        for frame in frames:
-            if row + len(frame) >= _MOST_ROWS or frame.width > _MOST_COLUMNS:
-                raise InputError("The result has more rows or columns than Excel holds. Write CSV or Parquet instead.")
-            if header and not row:
-                bold = book.add_format({"bold": True})
-                for at, name in enumerate(frame.columns):
-                    sheet.set_column(at, at, min(max(len(name) + 2, 12), 40))
-                    _write_text(sheet, 0, at, name, bold)
-                sheet.freeze_panes(row := 1, 0)
-            for cells in frame.iter_rows():
-                for at, cell in enumerate(cells):
-                    _write_cell(sheet, row, at, cell, formats.get(type(cell)))
-                row += 1
-
-
-def _write_cell(sheet: Any, row: int, at: int, cell: Any, date_format: Any) -> None:
-    if cell is None or cell != cell:
-        return
-    if isinstance(cell, bool):
-        sheet.write_boolean(row, at, cell)
-    elif (isinstance(cell, float) and math.isfinite(cell)) or (isinstance(cell, int) and abs(cell) < 10**15):
-        sheet.write_number(row, at, cell)
-    elif date_format is not None and getattr(cell, "year", 1900) >= 1900:
-        sheet.write_datetime(row, at, cell, date_format)
-    else:
-        _write_text(sheet, row, at, as_text(cell), None)
-
-
-def _write_text(sheet: Any, row: int, at: int, text: str, style: Any) -> None:
-    if len(text) > _MOST_CHARACTERS:
-        raise InputError(f"A cell in row {row + 1:,} is longer than Excel holds. Write CSV or Parquet instead.")
-    if text.startswith("<r>") and text.endswith("</r>"):  # XlsxWriter would copy this into the sheet as markup
-        sheet.write_rich_string(row, at, text[:1], text[1:2], text[2:])
-    else:
-        sheet.write_string(row, at, text, style)

@@ -43,6 +43,11 @@ class FileOptions:
     header_row: int | None = None
     reading: ReadOptions = field(default_factory=ReadOptions)
 
+    @property
+    def sample_rows(self) -> int:
+        """How many of the first rows settle the layout."""
+        return max(SAMPLE_ROWS, self.header_row or 0)
+
 
 def read_source(place: Place, options: FileOptions | None = None, layouts: Layouts = ()) -> Source:
     """A whole file. `layouts` are the lists of names that a model knows, which help to find the header."""
@@ -130,7 +135,7 @@ def _text(blocks: Iterable[bytes], options: FileOptions, layouts: Layouts) -> It
     text = Delimited(streams.text_blocks(blocks, options.encoding), options.separator)
     frames = iter(text)
     first = next(frames)
-    grid = Grid(first.head(max(SAMPLE_ROWS, options.header_row or 0)).rows(), options.header_row, layouts)
+    grid = Grid(first.head(options.sample_rows).rows(), options.header_row, layouts)
     frame: pl.DataFrame | None = first[grid.first_row :]
     while frame is not None:
         current, frame = frame, next(frames, None)
@@ -139,12 +144,13 @@ def _text(blocks: Iterable[bytes], options: FileOptions, layouts: Layouts) -> It
 
 
 def _sheet(workbook: io.BytesIO, options: FileOptions, layouts: Layouts) -> Source:
-    rows, notes = excel.read_rows(workbook, options.sheet)
+    sheet = excel.read_sheet(workbook, options.sheet)
+    rows = sheet.rows
     margin = next((at for at in range(len(rows[0]) if rows else 0) if any(row[at] != "" for row in rows)), 0)
-    rows = [row[margin:] for row in rows] if margin else rows
-    grid = Grid(rows[: max(SAMPLE_ROWS, options.header_row or 0)], options.header_row, layouts)
-    frame = grid.clean(excel.frame_of(rows[grid.first_row :], len(rows[0])), last=True)
-    return replace(Source.of(frame), named=grid.named, from_sheet=True, notes=notes + grid.notes)
+    grid = Grid([row[margin:] for row in rows[: options.sample_rows]], options.header_row, layouts)
+    sheet.repeat_merged_cells(grid.first_row)
+    frame = grid.clean(excel.frame_of(rows[grid.first_row :], len(rows[0]))[:, margin:], last=True)
+    return replace(Source.of(frame), named=grid.named, from_sheet=True, notes=sheet.notes + grid.notes)
 
 
 def _parquet(files: list[Path] | io.BytesIO, in_batches: bool) -> Iterator[Source]:

@@ -4,14 +4,12 @@ import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from nearkin.reading.column import Column, ReadOptions
 from nearkin.reading.converting import learn_columns
+from nearkin.reading.files.narrowing import narrowed
 from nearkin.reading.files.opening import FileOptions, Place, read_source
-
-_DAY = 86_400
 
 
 def read_table(
@@ -55,10 +53,10 @@ def read_table(
     if notes := [f"{name}: {note}" for name, column in columns.items() for note in column.notes if not column.coded]:
         warnings.warn("\n".join(notes), stacklevel=2)
     kept = (series for series in source.native if series.name not in source.saved_index)
-    return pl.DataFrame([typed(columns[series.name], series) if series.name in columns else series for series in kept])
+    return pl.DataFrame([_typed(columns[series.name], series) if series.name in columns else series for series in kept])
 
 
-def typed(column: Column, cells: pl.Series) -> pl.Series:
+def _typed(column: Column, cells: pl.Series) -> pl.Series:
     """A converted column as a series. Cells that had the right type already keep it."""
     gaps = pl.Series(column.missing)
     if cells.dtype != pl.String and not (column.coded and cells.dtype.is_numeric()):
@@ -68,13 +66,4 @@ def typed(column: Column, cells: pl.Series) -> pl.Series:
         if [level.casefold() for level in column.levels] == ["false", "true"]:
             labels = pl.Series(column.name, [False, True, None])
         return labels.gather(column.values)
-    values = pl.Series(column.name, column.values, nan_to_null=True)
-    present = column.values[~column.missing]
-    if column.kind == "number":
-        whole = len(present) and np.all((present == np.rint(present)) & (np.abs(present) < 2**53))
-        return values.cast(pl.Int64) if whole else values
-    microseconds = (values * 1e6).round().cast(pl.Int64)
-    if column.kind == "time":
-        return (microseconds % (_DAY * 10**6) * 1000).cast(pl.Time)
-    moments = microseconds.cast(pl.Datetime("us"))
-    return moments if np.any(present % _DAY) else moments.cast(pl.Date)
+    return narrowed(pl.Series(column.name, column.to_numpy(), nan_to_null=True))

@@ -1,6 +1,7 @@
 """Write batches of rows as CSV, Parquet or Excel. A file takes its name only once it is whole."""
 
 import gzip
+import io
 import os
 import stat
 import sys
@@ -14,7 +15,7 @@ from typing import Any, BinaryIO
 import polars as pl
 
 from nearkin.errors import InputError
-from nearkin.reading.files.excel import write_sheet
+from nearkin.reading.files.excel_writing import write_sheet
 from nearkin.reading.files.guard import guard
 from nearkin.reading.words import CONTROL_ESCAPES, as_text
 from nearkin.storage import replacing
@@ -116,7 +117,9 @@ def _write_csv(frames: Iterable[pl.DataFrame], file: BinaryIO, separator: str, v
         frame = (frame if verbatim else guard(frame)).with_columns(pl.selectors.float().fill_nan(None))
         frame = frame.with_columns(pl.selectors.datetime(time_zone=None).dt.to_string("%F %T%.f"))  # as sheets read it
         frame = frame.with_columns(pl.col(pl.Time).dt.to_string("%T%.f"))
-        file.write(frame.write_csv(include_header=False, separator=separator).encode())
+        unwritten = memoryview(frame.write_csv(include_header=False, separator=separator).encode())
+        while unwritten:  # an unbuffered stream on a full disk takes a part, and complains only of the next
+            unwritten = unwritten[file.write(unwritten) :]
 
 
 def _number_types(frame: pl.DataFrame, names: Collection[str]) -> dict[str, Any]:
@@ -142,5 +145,6 @@ def _write_parquet(
             found = _number_types(frame, types)
             types = {name: pl.Float64 if pl.Float64 in (types[name], kind) else kind for name, kind in found.items()}
             parts.append(Path(waiting, f"{len(parts)}.parquet").absolute())
-            frame.write_parquet(parts[-1], compression="lz4", row_group_size=100_000)
+            frame.write_parquet(packed := io.BytesIO(), compression="lz4", row_group_size=100_000)
+            parts[-1].write_bytes(packed.getbuffer())  # polars would report a full disk as a fault in the format
         pl.scan_parquet(parts, glob=False).cast(types).sink_parquet(file)  # type: ignore[arg-type]

@@ -6,7 +6,7 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 from search.reference import assert_nearest
 
-from nearkin import Index
+from nearkin import Index, InputError
 
 each_engine = pytest.mark.parametrize("engine", ["auto", "plain", "tree", "scan", "clusters"])
 
@@ -107,3 +107,13 @@ def test_no_queries():
     index, none = Index(np.eye(3)), np.zeros((0, 3))
     assert [part.shape for part in index.search(none, 2)] == [(0, 2), (0, 2)]
     assert lists(index.within(none, 1)) == lists(index.search_with_ties(none, 1)) == ([], [])
+
+
+def test_gower_takes_ranges_and_keeps_them_in_a_file(tmp_path):
+    rows = [[0, 7, np.nan], [5, 9, 1], [np.nan, np.nan, 3]]
+    Index(rows, "gower", feature_weights=[3, 1, 1], metric_params={"ranges": [10, 0, 2]}).save(tmp_path / "index")
+    distances, found = Index.load(tmp_path / "index").search([[1, 7, np.nan]], 3)
+    assert found.tolist() == [[0, 1, 2]] and distances[0] == pytest.approx([0.3 / 4, 2.2 / 4, 1])
+    for ranges in None, [1, -1, 0]:
+        with pytest.raises(InputError, match="0 for a category"):
+            Index(rows, "gower", metric_params={"ranges": ranges})

@@ -52,6 +52,31 @@ def test_gower_and_hamming_are_means_over_columns():
     np.testing.assert_allclose(distances(X, X, metric="hamming")[0], [0, 2 / 3, 2 / 3])
 
 
+def test_gower_skips_gaps_and_takes_the_mean_of_the_rest():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(24, 9))).add_prefix("x").assign(c=rng.choice(list("xyz"), 24), b=[0, 1] * 12)
+    table = table.astype({"b": "boolean"}).mask(rng.random(table.shape) < 0.6)
+    X, queries = table[:16], table[16:].replace({"c": {"z": "unseen"}})
+    weights = pd.Series(rng.uniform(0.5, 2, 11), X.columns)
+
+    def gower(one, other):
+        shared = [name for name in X if pd.notna(one[name]) and pd.notna(other[name])]
+        terms = [
+            one[name] != other[name] if name in "cb" else abs(one[name] - other[name]) / np.ptp(X[name].dropna())
+            for name in shared
+        ]
+        return np.average(terms, weights=weights[shared]) if shared else 1
+
+    expected = np.array([[gower(one, other) for _, other in X.iterrows()] for _, one in queries.iterrows()])
+    assert (expected == 1).any()
+    np.testing.assert_allclose(distances(X, queries, metric="gower", feature_weights=dict(weights)), expected)
+
+
+def test_a_column_that_gower_skips_has_no_share():
+    model = TableRegressor(1, metric="gower").fit({"a": [0, 10], "b": ["x", "y"], "c": [0, 4]}, [1, 2])
+    assert model.compare({"a": 2.5, "b": "z", "c": None})["share"].to_list() == pytest.approx([0.2, 0.8, 0])
+
+
 @pytest.mark.parametrize("metric", ["euclidean", "manhattan", "gower", "hamming", "cosine"])
 def test_an_unseen_category_is_equally_far_from_all(metric):
     found = distances({"tree": ["ash", "elm", "oak"]}, {"tree": ["yew"]}, metric=metric)
@@ -117,6 +142,22 @@ def test_a_sample_weight_counts_as_copies():
     model = TableRegressor(3, scaling="none").fit(X, y, sample_weight=[0, 2, 1, 1])
     assert model.predict([[0]]) == pytest.approx(40 / 3)
     assert model.explain([[0]])["row"].to_list() == [1, 2]
+
+
+@pytest.mark.parametrize("scaling", ["standard", "minmax", "robust", "none"])
+def test_a_sample_weight_counts_as_copies_in_the_scaling_too(scaling):
+    rng = np.random.default_rng(0)
+    X, y, copies = rng.lognormal(size=(30, 3)), rng.normal(size=30), rng.integers(0, 5, 30)
+    X[::7, 0], queries = np.nan, rng.lognormal(size=(20, 3))
+    weighted = TableRegressor(5, scaling=scaling).fit(X, y, sample_weight=copies)
+    repeated = TableRegressor(5, scaling=scaling).fit(X.repeat(copies, axis=0), y.repeat(copies))
+    np.testing.assert_allclose(weighted.predict(queries), repeated.predict(queries))
+
+
+def test_one_giant_weight_leaves_the_other_rows_their_places():
+    x, weights = np.arange(200.0), np.r_[1e9, np.ones(199)]
+    model = TableRegressor(metric="euclidean", weights="uniform").fit(x[:, None], x, sample_weight=weights)
+    assert model.predict([[170]]) == pytest.approx(170)
 
 
 def test_median():

@@ -63,6 +63,8 @@ _powers = over_columns(lambda x, y, w, p: w * abs(x - y).apply("pow", p))
 _projection = over_columns(lambda x, y, w: w * (x - y))
 _mismatches = over_columns(lambda x, y, w: x.differs(y).choose(w, 0))
 _present = over_columns(_present_terms, 2)
+_present_gaps = over_columns(lambda x, y, w: (abs(x - y) >= 0).choose(w * abs(x - y), 0))
+_present_mismatches = over_columns(lambda x, y, w: (abs(x - y) > 0).choose(w, 0))
 _set_sizes = over_columns(_set_terms, 2)
 angle_sums = over_columns(_angle_terms, 3)
 weighted_sum = over_columns(lambda x, _, w: w * x)
@@ -185,6 +187,13 @@ def nan_euclidean(a: np.ndarray, b: np.ndarray, weights: np.ndarray, total_weigh
     if _SMALLEST_SAFE_SUM < total < 1e280:
         return math.sqrt(total / shared * total_weight)
     return _rescaled_norm(a, b, weights[0], 2.0) * math.sqrt(total_weight / shared)
+
+
+@helper(inline=True)
+def gower(a: np.ndarray, b: np.ndarray, weights: np.ndarray, _: float) -> float:
+    """A mean over the columns that both rows have, or 1 with none. Lines 1 and 2 weigh numbers and categories."""
+    shared = _present(a, b, weights)[1]
+    return (_present_gaps(a, b, weights[1]) + _present_mismatches(a, b, weights[2])) / shared if shared else 1.0
 
 
 def formula_named(name: str) -> Any:

@@ -38,13 +38,15 @@ class Index:
         workers of the current cluster.
     metric : str or callable
         euclidean, manhattan, chebyshev, minkowski, cosine, hamming, jaccard, correlation, haversine, mahalanobis,
-        seuclidean, sqeuclidean, nan_euclidean, one of SciPy's other names, "precomputed", or a function of two rows.
+        seuclidean, sqeuclidean, nan_euclidean, gower, one of SciPy's other names, "precomputed", or a function of
+        two rows.
     p : float
         The power, for minkowski.
     feature_weights : array of shape (columns,)
         Multiplies each column's term.
     metric_params : dict
         `V` or `VI` for mahalanobis and `V` for seuclidean, which are otherwise estimated from `data`.
+        `ranges` for gower: each number's range, and 0 for a category.
     threads : int
         By default, every usable core.
     recall : float
@@ -82,7 +84,7 @@ class Index:
         if 0 in matrix.shape:
             raise InputError(f"The data are empty (shape {matrix.shape}). An index needs at least one row and column.")
         self.metric, self.n_columns, self._sparse = metric, matrix.shape[1], inputs.is_sparse(matrix)
-        on_disk, gaps = inputs.is_on_disk(data), callable(metric) or str(metric).lower() == "nan_euclidean"
+        on_disk, gaps = inputs.is_on_disk(data), callable(metric) or str(metric).lower() in ("nan_euclidean", "gower")
         self.on_cluster = inputs.is_dask(matrix)
         if not self.on_cluster:  # there, the workers check and copy
             copy_as = None if on_disk else inputs.stored_dtype(matrix, str(metric).lower() == "hamming")

@@ -249,6 +249,22 @@ class NanEuclidean(Metric):
         return None if self.weighted else Geometry(data, "present", 2, self.weights[0])
 
 
+class Gower(Metric):
+    formula = "gower"
+    takes_gaps = True
+    parameter_names = ("ranges",)
+
+    def __init__(self, data: Any, feature_weights: np.ndarray | None, ranges: Any = None) -> None:
+        if ranges is None:
+            raise InputError('gower needs metric_params={"ranges": ...}: each number\'s range, and 0 for a category.')
+        ranges = _as_parameter(ranges, "ranges", (data.shape[1],))
+        if ((ranges != 0) & (ranges < _SMALLEST)).any():
+            raise InputError(f"Each of ranges must be at least {_SMALLEST:g}, or 0 for a category.")
+        super().__init__(data, feature_weights, ranges=ranges)
+        weights = self.weights[0]
+        self.weights = np.stack([weights, weights / np.where(ranges > 0, ranges, np.inf), weights * (ranges == 0)])
+
+
 class Foreign(Metric):
     """One of SciPy's other metrics, a function of two rows, or "precomputed". No formula of ours measures these."""
 
@@ -290,6 +306,7 @@ _BY_NAME: dict[str, type[Metric]] = {
     "hamming": Hamming,
     "jaccard": Jaccard,
     "nan_euclidean": NanEuclidean,
+    "gower": Gower,
 }
 _ALIASES = {"l2": "euclidean", "l1": "manhattan", "cityblock": "manhattan", "infinity": "chebyshev", "p": "minkowski"}
 _MINKOWSKI_CASES = {1: "manhattan", 2: "euclidean", np.inf: "chebyshev"}

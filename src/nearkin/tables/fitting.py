@@ -35,7 +35,7 @@ def fit(source: Source, target_name: str, layout: Layout, settings: Settings, sa
     require_inputs(roles)
     rows = Rows.of(source, roles, target, weights).only(used)
     # A k set by hand counts weights as copies. Otherwise only their proportions should matter.
-    weight_unit = 1.0 if settings.k else float(rows.weights.mean())
+    weight_unit = 1.0 if settings.k else _usual_weight(rows.weights)
     _check_k(settings.k, rows)
     split = splits.choose_split(source, roles, rows, settings)
     order = _working_order(rows, split.bonds, settings)
@@ -81,6 +81,11 @@ def _check_k(k: int | None, rows: Rows) -> None:
     if k and k > total * (1 + 1e-9):
         weighted = "" if total == len(rows) else ", counting each as its sample weight"
         raise InputError(f"k is {k}, but there are only {total:.10g} rows{weighted}. Lower k, or add rows.")
+
+
+def _usual_weight(weights: np.ndarray) -> float:
+    """The mean, but for a few giants: beside those, it would take all the other rows to fill k places."""
+    return float(np.minimum(weights, np.quantile(weights, 0.99, method="lower")).mean())
 
 
 def _working_order(rows: Rows, bonds: splits.Bonds, settings: Settings) -> np.ndarray:

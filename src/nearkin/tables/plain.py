@@ -42,17 +42,16 @@ class PlainDistance:
 
     @classmethod
     def fit(
-        cls, columns: Sequence[Column], settings: Settings, weights: Mapping[str, float], copies: Any = 1.0
+        cls, columns: Sequence[Column], copies: np.ndarray, settings: Settings, weights: Mapping[str, float]
     ) -> "PlainDistance":
-        """`weights` are by column, and `copies` says how many rows each row counts as."""
-        copies = np.broadcast_to(copies, len(columns[0]))
+        """`copies` says how many rows each row counts as, and `weights` are by column."""
         metric = "euclidean" if settings.metric in (None, "learned") else str(settings.metric)
         power = float(settings.p or 2) if metric == "minkowski" else _POWERS.get(metric, 1.0)
         centres, scales, medians = np.array([_estimates(column, copies, settings.scaling) for column in columns]).T
         given = np.array([weights.get(column.name, 1.0) for column in columns])
         if not given.any():
             raise InputError("Every column has the weight 0. Give at least one a positive weight.")
-        return cls(metric, power, centres, scales, medians, given)
+        return (Gower if metric == "gower" else cls)(metric, power, centres, scales, medians, given)
 
     def over(self, known: Sequence[Column]) -> "PlainDistance":
         """The same distance, with dummies for the levels that these rows have."""
@@ -97,7 +96,7 @@ class PlainDistance:
         weights = np.repeat(self._term_weights(), self.widths)
         return Index(
             vectors,
-            "manhattan" if self.metric == "gower" else self.metric,
+            self.metric,
             p=self.power if self.metric == "minkowski" else None,
             feature_weights=None if (weights == 1).all() else weights,
             threads=threads,
@@ -127,7 +126,8 @@ class PlainDistance:
     @classmethod
     def from_saved(cls, saved: Saved, n_columns: int) -> "PlainDistance":
         estimates: list[Any] = [saved.array(name, np.float64, (n_columns,)) for name in _ESTIMATES]
-        distance = cls(saved.settings["metric"], float(saved.settings["power"]), *estimates)
+        metric = saved.settings["metric"]
+        distance = (Gower if metric == "gower" else cls)(metric, float(saved.settings["power"]), *estimates)
         require(distance.metric in METRICS[1:] and 1 <= distance.power <= 100, "the metric is unknown")
         require(np.isfinite(estimates).all() and distance.scales.min() > 0, "a scale is out of range")
         require(distance.weights.min() >= 0 and distance.weights.any(), "a column weight is out of range")
@@ -155,10 +155,43 @@ class PlainDistance:
     def _term_weights(self) -> np.ndarray:
         if self.metric == "hamming":
             return self.weights
-        weights = self.weights / (2 * np.frexp(self.scales)[0]) ** self.power
-        if self.metric == "gower":  # a mean over the columns, in which different labels set two dummies apart
-            return weights / np.where(np.array(self.widths) > 1, 2, 1) / self.weights.sum()
-        return weights
+        return self.weights / self._units**self.power
+
+    @property
+    def _units(self) -> np.ndarray:
+        """The part of each scale that `_coordinate` leaves."""
+        return 2 * np.frexp(self.scales)[0]
+
+
+class Gower(PlainDistance):
+    """The mean over the columns that both rows have. It needs no dummies, and keeps gaps as NaN."""
+
+    def embed(self, columns: Sequence[Column], threads: int | None = None) -> list[Any]:
+        cells = [column.values if column.coded else self._coordinate(at, column) for at, column in enumerate(columns)]
+        return [np.where(np.column_stack([column.missing for column in columns]), np.nan, np.column_stack(cells))]
+
+    def coordinates(self, columns: Sequence[Column]) -> Any:
+        halved = self.weights / np.where(np.array(self.widths) > 1, 2, 1)  # different labels set two dummies apart
+        return PlainDistance(**vars(self) | {"weights": halved / self.weights.sum()}).coordinates(columns)
+
+    def index(self, vectors: Any, threads: int | None, device: str) -> Index:
+        ranges = {"ranges": self._ranges}
+        return Index(
+            vectors, "gower", feature_weights=self.weights, metric_params=ranges, threads=threads, device=device
+        )
+
+    def contributions(self, left: Sequence[Column], right: Sequence[Column]) -> np.ndarray:
+        gaps = np.abs(self.embed(left)[0] - self.embed(right)[0])
+        terms = np.where(self._ranges > 0, np.nan_to_num(gaps) / self._units, gaps > 0)
+        return terms * shares(self.weights * ~np.isnan(gaps))
+
+    @property
+    def _ranges(self) -> np.ndarray:
+        return np.where(np.array(self.widths) > 1, 0, self._units)
+
+    def _has_dummies(self, column: Column) -> bool:
+        """Only in `coordinates`, which are for drawing."""
+        return column.coded
 
 
 def shares(terms: np.ndarray) -> np.ndarray:

@@ -10,7 +10,7 @@ from nearkin.errors import InputError
 from nearkin.reading import Column, Record, Source, apply_records
 from nearkin.reading.words import as_text, quoted
 from nearkin.tables.roles import Roles
-from nearkin.tables.settings import Settings
+from nearkin.tables.settings import Settings, listed
 from nearkin.voting import checked_sample_weight
 
 
@@ -74,7 +74,7 @@ class Rows:
 
     def locate(self, rows: Any = None, ids: Any = None, id_column: str | None = None) -> np.ndarray:
         """The positions of the rows with these numbers or ids. Text among `rows` is taken as ids."""
-        rows, ids = _listed(rows), _listed(ids)
+        rows, ids = listed(rows), listed(ids)
         if rows and all(isinstance(row, str) for row in rows):
             rows, ids = [], rows + ids
         return np.concatenate([self._numbered(rows), self._labelled([as_text(one).strip() for one in ids], id_column)])
@@ -192,9 +192,3 @@ def _joined(first: Column, *more: Column) -> Column:
         own = [codes.setdefault(level, len(codes)) for level in column.levels]
         values.append(np.array([*own, -1], np.int32)[column.values])
     return replace(first, values=np.concatenate(values), levels=tuple(codes))
-
-
-def _listed(given: Any) -> list[Any]:
-    if given is None:
-        return []
-    return list(given) if np.iterable(given) and not isinstance(given, str) else [given]

@@ -23,6 +23,7 @@ _CHOICES = {
     "aggregate": ("mean", "median"),
     "ties": (None, *TIE_RULES),
 }
+_COLUMN_LISTS = ("ignore", "categorical", "id_columns", "keep")
 _OF_THIS_MACHINE = ("threads", "device")
 
 
@@ -70,8 +71,8 @@ class Settings:
     def _check(self) -> None:
         for name, choices in _CHOICES.items():
             if getattr(self, name) not in choices:
-                listed = ", ".join(filter(None, choices))
-                raise InputError(f"{name} must be one of {listed}, not {getattr(self, name)!r}.")
+                names = ", ".join(filter(None, choices))
+                raise InputError(f"{name} must be one of {names}, not {getattr(self, name)!r}.")
         check_k(self.n_neighbors)
         check_threshold(self.threshold)
         thread_count(self.threads)
@@ -83,9 +84,7 @@ class Settings:
             raise InputError("A learned distance sets its own scaling and column weights. Choose another metric.")
 
     def _tidied(self) -> dict[str, Any]:
-        tidied: dict[str, Any] = {
-            name: column_names(getattr(self, name)) for name in ("ignore", "categorical", "id_columns", "keep")
-        }
+        tidied: dict[str, Any] = {name: tuple(map(str, listed(getattr(self, name)))) for name in _COLUMN_LISTS}
         if self.feature_weights is not None:
             weights = _checked_weights("feature_weights", self.feature_weights)
             tidied["feature_weights"] = weights if hasattr(self.feature_weights, "items") else list(weights.values())
@@ -118,10 +117,11 @@ def check_threshold(threshold: Any) -> None:
         raise InputError(f"The threshold is a probability, from 0 to 1, not {threshold!r}.")
 
 
-def column_names(given: Any) -> tuple[str, ...]:
-    """None, one name or position, or several."""
-    several = np.iterable(given) and not isinstance(given, str)
-    return () if given is None else tuple(map(str, given if several else [given]))
+def listed(given: Any) -> list[Any]:
+    """None, one value or several, as a list."""
+    if given is None:
+        return []
+    return list(given) if np.iterable(given) and not isinstance(given, str) else [given]
 
 
 def _within(value: Any, low: float, high: float) -> bool:

@@ -25,7 +25,8 @@ def find_similar(
     source, settings = nonempty_source(data), settings or Settings()
     roles = assign_roles(source, settings)
     require_inputs(roles)
-    finder = Finder(PlainDistance.fit(roles.inputs, settings, roles.weights), Rows.of(source, roles), (), settings)
+    known = Rows.of(source, roles)
+    finder = Finder(PlainDistance.fit(known.inputs, known.weights, settings, roles.weights), known, (), settings)
     return finder.find(Layout([source.names], source.named), queries, rows, ids, n)
 
 

@@ -62,12 +62,12 @@ class State:
         return Saved(KINDS[self.summary.task], settings, arrays)
 
     @classmethod
-    def from_saved(cls, saved: Saved, **machine: Any) -> "State":
+    def from_saved(cls, saved: Saved) -> "State":
         given, rows = saved.settings, rows_from_saved(_part(saved, "rows"))
         vote, intervals, labels = given["vote"], given["intervals"], tuple(given["labels"])
         errors = saved.array("errors", np.float64, (None,))
         state = cls(
-            Settings(**given["settings"], **machine),
+            Settings(**given["settings"]),
             layout_from_json(given["layout"]),
             rows,
             labels,

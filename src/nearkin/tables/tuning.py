@@ -85,7 +85,7 @@ class Tuner:
         whole = len(positions) == len(self.rows)
         columns = [column if whole else column.take(positions) for column in self.rows.inputs]
         if not self.learns:
-            return PlainDistance.fit(columns, self.settings, self.feature_weights)
+            return PlainDistance.fit(columns, self.copies[positions], self.settings, self.feature_weights)
         bonds, target, copies = self.bonds.take(positions), self.rows.answers, self.copies[positions]
         learned = learn_distance(
             columns,

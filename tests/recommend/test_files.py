@@ -52,6 +52,11 @@ def test_a_list_under_unusual_names_is_not_taken_for_a_grid(tmp_path, header):
         fitted(tmp_path, f"{header}\n{rows}")
 
 
+def test_differences_that_nobody_can_see_make_no_new_id(tmp_path):
+    model = fitted(tmp_path, "user,item\n1,café noir\n2,cafe\u0301 noir\n3,café\u00a0noir \n")
+    assert model.items_.tolist() == ["café noir"]
+
+
 def test_the_textbook_grid(tmp_path):
     model = fitted(tmp_path, ",Alien,Brazil,Cube\nAnn,5,4,5\nBo,5,5,\nCy,?,1,2\n")
     assert model.summary_["interactions"] == 7

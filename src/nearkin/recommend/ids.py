@@ -1,6 +1,5 @@
 """The callers' own ids for users or items, and the codes from 0 that stand for them."""
 
-import unicodedata
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,7 +10,7 @@ import numpy as np
 
 from nearkin.reading import Source
 from nearkin.reading.cells import Cells
-from nearkin.reading.words import GAPS, as_text, fold
+from nearkin.reading.words import GAPS, as_text, fold, tidy
 
 _INT64 = range(-(2**63), 2**63)
 # How databases and programs write a blank. The case counts, since Nan and Nat are names.
@@ -135,7 +134,7 @@ class Ids:
 
 
 def _text(value: Any) -> str:
-    text = unicodedata.normalize("NFC", as_text(value).strip())
+    text = tidy(as_text(value))
     return text[:-2] if text.endswith(".0") and _is_int64(text[:-2]) else text
 
 

@@ -3,6 +3,7 @@
 import io
 import json
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import polars as pl
@@ -123,3 +124,11 @@ def test_bad_input_gets_a_clear_error(ratings, line, message):
     Path("empty.csv").touch()
     assert message in run(line, 1).stderr
     assert pl.read_csv("ratings.csv").equals(ratings)
+
+
+def test_a_terminal_gets_a_table(monkeypatch):
+    best = rows("ratings.csv --user 4 -n 1")["score"][0]
+    monkeypatch.setattr("nearkin.cli.recommend.sys", SimpleNamespace(stdout=SimpleNamespace(isatty=lambda: True)))
+    header, first = run("ratings.csv --user 4 -n 1").stdout.splitlines()
+    assert header.split() == ["user", "rank", "item", "score", "because"]
+    assert float(first.split()[3]) == pytest.approx(best, abs=0.01)

@@ -226,14 +226,14 @@ def _mention_strangers(listed: list[str], known: "Ids", outcome: str) -> None:
 
 def _show_rows(rows: Any, verbatim: bool) -> None:
     from nearkin.reading.files import write_table
+    from nearkin.report.wording import figure
 
     if not sys.stdout.isatty() or len(rows) > _MOST_ROWS_ON_SCREEN:
         write_table([rows], None, verbatim=verbatim)
         return
     figures = [name in ("score", "similarity") for name in rows.columns]
     cells = (
-        [terminal.figure(x, 3) if is_figure else x for x, is_figure in zip(row, figures, strict=True)]
-        for row in rows.rows()
+        [figure(x, 3) if is_figure else x for x, is_figure in zip(row, figures, strict=True)] for row in rows.rows()
     )
     terminal.show_table(rows.columns, cells, "".join("r" if is_figure else "l" for is_figure in figures))
 

@@ -118,3 +118,26 @@ def test_rows_without_a_target_are_set_aside_and_keep_their_numbers():
 def test_bad_input_gets_one_clear_error(table, options, message):
     with pytest.raises(InputError, match=message):
         TableModel.fit(table, "y", Settings(**options))
+
+
+@pytest.mark.parametrize(("ending", "role"), [(" Lee", "id"), (" flat with 2 rooms", "input")])
+def test_peoples_names_are_ids_but_descriptions_are_not(ending, role):
+    names = [chr(65 + row % 26) + "an" + chr(97 + row // 26) + ending for row in range(COUNT)]
+    assert described(fit({"Name": names}), "Name").role == role
+
+
+def test_a_class_for_every_row_is_pointed_out():
+    table = {"x": np.sqrt(np.arange(30)), "y": [f"c{row}" for row in range(30)]}
+    assert "30 rows have 30 classes" in TableModel.fit(table, "y", Settings(metric="euclidean")).summary.cautions[0]
+
+
+@pytest.mark.parametrize(("common", "rare", "positive"), [("yes", "no", "yes"), (1, 0, "1"), ("good", "bad", "bad")])
+def test_the_positive_class_is_yes_or_else_the_rarer(common, rare, positive):
+    table = {"x": np.sqrt(np.arange(30)), "y": [common, common, rare] * 10}
+    assert TableModel.fit(table, "y", Settings(metric="euclidean")).summary.score.positive == positive
+
+
+def test_the_typical_value_of_plain_dates_is_a_plain_date():
+    table = {"day": ["2020-01-01", "2020-01-02", "2020-01-05"], "y": [1, 2, 3]}
+    model = TableModel.fit(table, "y", Settings(n_neighbors=3, metric="euclidean"))
+    assert model.compare({"day": ["2020-01-01"]})["voters"].tolist() == ["2020-01-03"]

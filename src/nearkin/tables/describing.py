@@ -93,6 +93,8 @@ def _on_target(settings: Settings, target: Column, rows: Rows) -> list[str]:
     values = np.unique(rows.answers.values)
     if len(values) == 1:
         notes.append("The target has only one value, so that is every prediction.")
+    elif target.coded and len(values) > max(_FEW_VALUES, len(rows) / 2):
+        notes.append(f"{IN_TARGET} {len(rows):,} rows have {len(values):,} classes. Check that it is the right column.")
     elif settings.task is None and not target.coded and len(values) <= _FEW_VALUES and not np.any(values % 1):
         notes.append(
             f"The target is {len(values)} different whole numbers, and is estimated as a quantity. "

@@ -14,6 +14,7 @@ from nearkin.reading.words import quoted
 from nearkin.search import Index
 from nearkin.tables.gaps import MOST_COLUMNS, GapSpace
 from nearkin.tables.ordering import content_order
+from nearkin.tables.plain import DAY
 from nearkin.tables.roles import assign_roles
 from nearkin.tables.rows import Layout, Rows, nonempty_source
 from nearkin.tables.settings import Settings
@@ -143,7 +144,7 @@ class Imputer:
         column = self.donors.inputs[at]
         if column.coded or (column.kind == "number" and "float" in str(source.cells(column.name).data.dtype).lower()):
             return values
-        step = 86_400 if column.kind == "datetime" else 1
+        step = DAY if column.kind == "datetime" else 1
         return values if np.any(column.values % step > 0) else np.round(values / step) * step
 
 

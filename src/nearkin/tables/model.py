@@ -190,7 +190,7 @@ class TableModel:
         if not kept.any():
             raise InputError("That would remove every row. Keep at least one, or delete the model.")
         if left < (needed := self.state.settings.k or 0) * (1 - 1e-9):
-            raise InputError(f"That would leave {left:.10g} rows, but k is {needed}. Fit again with a lower k.")
+            raise InputError(f"k is {needed}, but that would leave only {left:.10g} to vote. Fit again with a lower k.")
         summary = self.summary
         self._change(
             self.rows.only(np.flatnonzero(kept)),

@@ -20,6 +20,8 @@ from nearkin.storage import Saved, require
 from nearkin.tables.rows import Rows
 from nearkin.tables.settings import METRICS, Settings
 
+DAY = 86_400.0
+
 _POWERS = {"euclidean": 2.0, "cosine": 2.0}
 _MOST_DENSE_CELLS = 1 << 25
 _MOST_DENSE_DUMMIES = 200
@@ -211,7 +213,7 @@ def _estimates(column: Column, copies: np.ndarray, scaling: str | None) -> tuple
     values, copies = column.values[present] / size, copies[present]
     low, median, high = _quartiles(values, copies)
     if scaling == "none":
-        return 0.0, {"datetime": 86_400.0, "time": 3600.0}.get(column.kind, 1.0), median * size  # days and hours
+        return 0.0, {"datetime": DAY, "time": 3600.0}.get(column.kind, 1.0), median * size  # days and hours
     mean, span = np.average(values, weights=copies), values[-1] - values[0]
     deviation = np.sqrt(np.average((values - mean) ** 2, weights=copies))
     choices = {"minmax": (values[0], span), "robust": (median, high - low or deviation), "standard": (mean, deviation)}

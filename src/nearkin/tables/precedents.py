@@ -9,7 +9,7 @@ import numpy as np
 from nearkin.reading import Column
 from nearkin.reading.words import as_text
 from nearkin.tables.distances import Distance
-from nearkin.tables.plain import shares
+from nearkin.tables.plain import DAY, shares
 from nearkin.tables.rows import Rows, cell_values, id_values
 from nearkin.tables.target import Labels, label_array
 from nearkin.threads import slices
@@ -111,6 +111,8 @@ def _typical(known: Column, voters: Voters, count: int) -> Column:
         weights = voters.weight * ~np.isnan(values)
         with np.errstate(invalid="ignore"):
             typical = np.bincount(voters.query, weights * np.nan_to_num(values)) / np.bincount(voters.query, weights)
+        if known.kind == "datetime" and not np.any(values % DAY > 0):
+            typical = np.round(typical / DAY) * DAY
     return Column(known.name, known.kind, typical, known.levels)
 
 

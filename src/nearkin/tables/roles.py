@@ -17,6 +17,7 @@ MOST_COLUMNS = 20_000
 _ALWAYS_ID = re.compile(r"id|uuid|guid|row ?(id|names?|number)|unnamed 0")
 _LIKELY_ID = re.compile(r"(.* )?(id|uuid|guid|identifier)|id .*|(customer|user|patient|passenger|order|member|loan)id")
 _PERHAPS_ID = re.compile(r"(.* )?(number|no|nr|key|code|ref|serial|name)|index|idx|row|")
+_PERSON = re.compile(r"((full|customer|client|patient|employee|applicant|member|student|user|contact) ?)?name")
 _MEASURE = re.compile(
     r"[a-z] ?\d*|(.* )?(year|month|week|day|hour|minute|second|time|age|step|period|size|rank)s?( .*)?"
 )
@@ -116,6 +117,8 @@ def _is_id(column: Column, source: Source, target: Column | None) -> bool:
     name = _words(column.name) if source.named else "?"
     if _ALWAYS_ID.fullmatch(name):
         return True
+    if column.kind == "text" and _PERSON.fullmatch(name):
+        return _holds_full_names(column)
     if column.kind != "category" and not _whole(column) and not (column.coded and named_as_id(column.name)):
         return False
     values = column.values[~column.missing]
@@ -136,6 +139,12 @@ def _is_id(column: Column, source: Source, target: Column | None) -> bool:
     if distinct == 1 and np.ptp(values) < 2 * len(values):  # a running number, perhaps with some rows taken out
         return source.named or first
     return not source.named and _serial(values, first) and (target is None or telling(column, target) < GUESSABLE)
+
+
+def _holds_full_names(column: Column) -> bool:
+    """Nearly all different, and too short to describe anything, as the name of a car or of a flat to let does."""
+    short = np.mean([level.count(" ") < 3 and not re.search(r"\d", level) for level in column.levels[:1000]])
+    return bool(short >= 0.9 and len(column.levels) >= 0.9 * np.count_nonzero(~column.missing))
 
 
 def _serial(values: np.ndarray, first: bool) -> bool:

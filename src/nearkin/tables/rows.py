@@ -8,7 +8,7 @@ import numpy as np
 
 from nearkin.errors import InputError
 from nearkin.reading import Column, Record, Source, apply_records
-from nearkin.reading.words import as_text, quoted
+from nearkin.reading.words import as_text, counted, quoted
 from nearkin.tables.roles import Roles
 from nearkin.tables.settings import Settings, listed
 from nearkin.voting import checked_sample_weight
@@ -84,8 +84,9 @@ class Rows:
         if wanted.dtype.kind not in "iu" or wanted.ndim != 1:
             raise InputError(f"Rows are named by their whole numbers or their ids, not by {quoted(rows)}.")
         if len(absent := wanted[~np.isin(wanted, self.numbers)]):
+            others = f", nor {counted(len(absent) - 1, 'other')} of those given" if len(absent) > 1 else ""
             raise InputError(
-                f"There is no row {', '.join(map(str, absent[:5]))}. Rows are numbered from 0, "
+                f"There is no row {absent[0]}{others}. Rows are numbered from 0, "
                 "and those that were removed or set aside are gone."
             )
         return np.searchsorted(self.numbers, wanted)

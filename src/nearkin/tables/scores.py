@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from nearkin.reading.words import meaning
 from nearkin.tables.rows import Rows
 
 _THRESHOLDS = np.arange(1, 20) / 20
@@ -73,7 +74,7 @@ def score(
 def _score_classes(
     outcomes: Outcomes, weights: np.ndarray, classes: Sequence[str], sizes: np.ndarray, positive: int | None
 ) -> ClassScores:
-    """`sizes` counts each class among the known rows. Of two classes, the rarer is positive unless one is named."""
+    """`sizes` counts each class among the known rows. Of two, the positive one defaults to yes, or else the rarer."""
     truth, predicted, probabilities = outcomes.truth, outcomes.predicted, outcomes.probabilities
     count, commonest = len(classes), int(sizes.argmax())
     cells = truth.astype(np.int64) * count + predicted
@@ -81,7 +82,8 @@ def _score_classes(
     recall = list(map(_ratio, weighed.diagonal(), weighed.sum(axis=1)))
     of_truth = probabilities[np.arange(len(truth)), truth]
     if positive is None and len(sizes) == 2:
-        positive = 1 - commonest
+        truths = [meaning(label) for label in classes[:2]]
+        positive = truths.index(1.0) if set(truths) == {0.0, 1.0} else 1 - commonest
     ranking = None if positive is None else (probabilities[:, positive], truth == positive, weights)
     return ClassScores(
         rows=len(truth),

@@ -7,7 +7,8 @@ import logging
 from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import cycle
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
@@ -66,21 +67,16 @@ def _check_machines(client: Any, address: str) -> None:
 
 
 def predicted(
-    client: Any, model: "TableModel", first: "Source", batches: Iterable["Source"], rule: dict[str, Any]
+    client: Any, model: "TableModel", first: "Source", batches: Iterable["Source"], most_rows: int, rule: dict[str, Any]
 ) -> Iterator[tuple["Source", "Predictions"]]:
     """Pieces of the batches with their predictions, in order. Only a few are under way at once."""
-    from nearkin.threads import slices
-
     turns = [worker for worker, threads in client.nthreads().items() for _ in range(threads)]
     job = client.submit(_Job, model, _packed(first), rule, pure=False)  # unlike scattered data, it can be made again
     workers, waiting = cycle(turns), deque[tuple["Source", Any]]()
     for batch in batches:
-        for rows in slices(max(1, len(batch)), min(_ROWS_PER_TASK, len(batch) // len(turns) + 1)):
-            piece = _packed(replace(batch, native=batch.native[rows]))
-            future = client.submit(
-                _Job.predict, job, piece, pure=False, workers=next(workers), allow_other_workers=True
-            )
-            waiting.append((_unpacked(piece), future))
+        for piece in batch.pieces(min(most_rows, _ROWS_PER_TASK, len(batch) // len(turns) + 1)):
+            place = {"workers": next(workers), "allow_other_workers": True}
+            waiting.append((piece, client.submit(_Job.predict, job, _packed(piece), pure=False, **place)))
             if len(waiting) > _TASKS_PER_THREAD * len(turns):
                 done, future = waiting.popleft()
                 yield done, future.result()
@@ -93,15 +89,20 @@ def _packed(source: "Source") -> "Source":
     return replace(source, columns={}, first_batch=None)
 
 
-def _unpacked(source: "Source") -> "Source":
-    return replace(source, columns=source.of(source.native).columns, length=len(source.native))
-
-
+@dataclass(eq=False)
 class _Job:
     """What a worker keeps between pieces. The table's first batch decides how the cells of every piece are read."""
 
-    def __init__(self, model: "TableModel", first: "Source", rule: dict[str, Any]) -> None:
-        self._model, self._first, self._rule = model, first, rule
+    model: "TableModel"
+    packed_first: "Source"
+    rule: dict[str, Any]
+
+    @cached_property
+    def _first(self) -> "Source":
+        return self.packed_first.with_frame(self.packed_first.native)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Job, (self.model, self.packed_first, self.rule)
 
     def predict(self, piece: "Source") -> "Predictions":
-        return self._model.predict(replace(_unpacked(piece), first_batch=_unpacked(self._first)), **self._rule)
+        return self.model.predict(replace(piece.with_frame(piece.native), first_batch=self._first), **self.rule)

@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from nearkin.reading import Source
     from nearkin.tables import Predictions
 
+_ANSWERS_AT_ONCE = 2_000_000  # each row has a probability for every class
+
 
 @click.command(cls=Command)
 @click.argument("model_file", metavar="MODEL")
@@ -65,11 +67,12 @@ def predict(
         model, tally = TableModel.load(model_file, threads, device), _Tally()
         batches = read_batches(table, files, model.layouts)
         first = next(batches)
-        batches = chain([first], batches)
+        batches, most_rows = chain([first], batches), _ANSWERS_AT_ONCE // max(40, len(model.classes)) + 1
         if client:
-            predicted = cluster.predicted(client, model, first, batches, rule)
+            predicted = cluster.predicted(client, model, first, batches, most_rows, rule)
         else:
-            predicted = ((batch, model.predict(batch, **rule)) for batch in batches)
+            pieces = (piece for batch in batches for piece in batch.pieces(most_rows))
+            predicted = ((piece, model.predict(piece, **rule)) for piece in pieces)
         write_table(_answer(predicted, tally), output, verbatim=verbatim, maybe_numbers=text_columns(first))
     if as_json:
         show_json(vars(tally) | {"output": output})

@@ -3,7 +3,7 @@
 import difflib
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from os import PathLike
@@ -160,6 +160,16 @@ class Source:
         columns = {name: cells.take(rows) for name, cells in self.columns.items()}
         whole = self if self.first_batch is None else self.first_batch
         return replace(self, columns=columns, length=len(rows), native=None, first_batch=whole)
+
+    def with_frame(self, frame: Any) -> "Source":
+        """Other rows of the same file, to be read in the same way."""
+        return replace(self, columns=Source.of(frame).columns, length=len(frame), native=frame)
+
+    def pieces(self, most_rows: int) -> Iterator["Source"]:
+        """A batch of a file in shorter ones, at least one."""
+        whole = self if self.first_batch is None else self.first_batch
+        for start in range(0, max(1, len(self)), most_rows):
+            yield replace(self.with_frame(self.native[start : start + most_rows]), first_batch=whole)
 
     def with_column(self, name: str, values: Any) -> "Source":
         cells = _cells(name, values)

@@ -56,7 +56,7 @@ def read_source(place: Place, options: FileOptions | None = None, layouts: Layou
         frames.append(batch.native)
         cells += len(batch) * len(batch.names)
         _check_cells(cells, place)
-    return _with_frame(batch, pl.concat(frames))
+    return batch.with_frame(pl.concat(frames))
 
 
 def read_batches(place: Place, options: FileOptions | None = None, layouts: Layouts = ()) -> Iterator[Source]:
@@ -76,10 +76,6 @@ def describe(place: Place) -> str:
 def _check_cells(count: int, place: Place) -> None:
     if count > limits.CELLS_AT_ONCE:
         raise InputError(f"{describe(place)} has more than the limit of {limits.CELLS_AT_ONCE:,} cells. Use a sample.")
-
-
-def _with_frame(source: Source, frame: pl.DataFrame) -> Source:
-    return replace(source, columns=Source.of(frame).columns, length=len(frame), native=frame)
 
 
 def _batches(place: Place, options: FileOptions, layouts: Layouts, in_batches: bool) -> Iterator[Source]:

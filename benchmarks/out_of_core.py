@@ -1,6 +1,6 @@
 """Search a file of vectors, and predict a long table, under a cap on private memory (Linux's RLIMIT_DATA).
 
-    python benchmarks/out_of_core.py SCRATCH_FOLDER [--gigabytes 4] [--rows 10000000] [--cap 1]
+    python benchmarks/out_of_core.py SCRATCH_FOLDER [--gigabytes 4] [--rows 10000000] [--cap 1] [--learned]
 
 The inputs are made in a temporary folder inside SCRATCH_FOLDER, which is deleted at the end.
 """
@@ -73,9 +73,10 @@ def orders(rows: int, seed: int) -> pl.DataFrame:
     )
 
 
-def predict(folder: Path, rows: int, cap: int) -> None:
+def predict(folder: Path, rows: int, cap: int, learned: bool) -> None:
+    model = [] if learned else ["--metric", "euclidean", "-k", 5]
     orders(2000, seed=0).write_csv(folder / "known.csv")
-    nearkin(cap, "fit", folder / "known.csv", "--target", "late", "-o", folder / "model.nearkin")
+    nearkin(cap, "fit", folder / "known.csv", "--target", "late", *model, "-o", folder / "model.nearkin")
     table = orders(rows, seed=1).drop("late")
     for kind, scan in {"csv": pl.scan_csv, "parquet": pl.scan_parquet}.items():
         source, output = folder / f"new.{kind}", folder / f"predicted.{kind}"
@@ -92,13 +93,14 @@ def main() -> None:
     parser.add_argument("--gigabytes", type=float, default=4, help="of vectors; 0 skips the search")
     parser.add_argument("--rows", type=int, default=10_000_000, help="to predict; 0 skips that")
     parser.add_argument("--cap", type=float, default=1, help="in units of 10^9 bytes")
+    parser.add_argument("--learned", action="store_true", help="predict with the default model, not a plain 5-NN")
     given = parser.parse_args()
     print_header("Command", "Seconds", "Most private memory seen, MB")
     with tempfile.TemporaryDirectory(dir=given.scratch) as folder:
         if given.gigabytes:
             search(Path(folder), given.gigabytes, int(given.cap * 1e9))
         if given.rows:
-            predict(Path(folder), given.rows, int(given.cap * 1e9))
+            predict(Path(folder), given.rows, int(given.cap * 1e9), given.learned)
 
 
 if __name__ == "__main__":

@@ -15,6 +15,10 @@ def run(*arguments, status=0):
     return result
 
 
+def notes(result):
+    return [line for line in result.stderr.splitlines() if not line.endswith("%") and not line.startswith("Compiling")]
+
+
 @pytest.fixture(scope="module")
 def pets(tmp_path_factory):
     """A folder with a model, and a folder of uneven Parquet files to predict."""
@@ -43,7 +47,8 @@ def test_a_cluster_writes_what_one_machine_does(cluster, pets, table, monkeypatc
     command = ["predict", pets / "model.nearkin", pets / table, "--positive", "horse", "--threshold", "0.3"]
     alone, spread = run(*command), run(*command, "--scheduler", cluster.scheduler_address)
     assert "prediction" in alone.stdout
-    assert (spread.stdout, spread.stderr) == (alone.stdout, alone.stderr)
+    assert spread.stdout == alone.stdout
+    assert notes(spread) == notes(alone)
 
 
 def test_a_workers_complaint_reaches_the_user(cluster, pets):

@@ -133,7 +133,7 @@ def test_a_closed_cluster_is_reported(client):
     [
         nearkin.KNeighborsClassifier(7, weights="distance"),
         nearkin.KNeighborsClassifier("auto"),
-        nearkin.KNeighborsRegressor(4, weights="gaussian"),
+        nearkin.KNeighborsRegressor(4, ties="fair", weights="gaussian"),
         nearkin.RadiusNeighborsRegressor(3),
     ],
     ids=repr,

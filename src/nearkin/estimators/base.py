@@ -56,12 +56,9 @@ class NeighborsBase(BaseEstimator):
         return self._index.vectors()
 
     @property
-    def _on_cluster(self) -> bool:
-        return isinstance(self._index, Index) and self._index.on_cluster
-
-    @property
     def _own_queries(self) -> Any:
-        return self._index.deferred_vectors() if self._on_cluster else self._fit_X
+        on_cluster = isinstance(self._index, Index) and self._index.on_cluster
+        return self._index.deferred_vectors() if on_cluster else self._fit_X
 
     def _check_settings(self) -> None:
         check_choice("algorithm", self.algorithm, ("auto", "ball_tree", "kd_tree", "brute"))

@@ -46,7 +46,7 @@ class Predictor(MultiOutputMixin, NeighborsBase):
     def _fit(self, X: Any, y: Any, sample_weight: ArrayLike | None = None, classes: Any = None) -> Self:
         try:
             y = self._fit_index(X, y)
-            collapse = not (self._sparse or self._on_cluster or self.metric == "precomputed")
+            collapse = not self._sparse and self.metric != "precomputed"
             self._electorate = Electorate(self._index, self.ties, sample_weight, collapse, borrowed=True)
             self._set_targets(self._checked_targets(y), self._electorate.copies, classes, adding=False)
             self._tune()

@@ -13,7 +13,7 @@ from nearkin.voting.runs import Floats, Ints
 
 Summary = TypeVar("Summary")
 
-_CELLS_AT_ONCE = 1 << 18
+_CELLS_AT_ONCE = 1 << 19
 
 
 class Blocs:
@@ -46,20 +46,24 @@ class Blocs:
         return kept[summarise.__name__]
 
 
-def first_twins(vectors: NDArray) -> Ints:
-    """For each row, the first row with the same bytes. A hash collision only leaves twins apart, which is harmless."""
-    cells = np.ascontiguousarray(vectors)
-    words = cells.view(np.uint32 if cells.shape[1] * cells.itemsize % 4 == 0 else np.uint8)
-    multipliers = np.random.default_rng(0).integers(0, 2**64, words.shape[1], np.uint64)
-    step = max(1, _CELLS_AT_ONCE // words.shape[1])
-    hashes = np.empty(len(words), np.uint64)
-    for part in slices(len(words), step):
-        hashes[part] = words[part] @ multipliers
+def first_twins(fetch: Callable[[Ints], NDArray], rows: Ints) -> Ints:
+    """For each row, the first with the same bytes. A hash collision only leaves twins apart, which is harmless.
+
+    Values are fetched a batch at a time, since they may be on disk or on other machines.
+    """
+
+    def words(places: Ints | slice) -> NDArray:
+        cells = np.ascontiguousarray(fetch(rows[places]))
+        return cells.view(np.uint32 if cells.shape[1] * cells.itemsize % 4 == 0 else np.uint8)
+
+    multipliers = np.random.default_rng(0).integers(0, 2**64, words(slice(1)).shape[1], np.uint64)
+    step = max(1, _CELLS_AT_ONCE // len(multipliers))
+    hashes = np.concatenate([words(part) @ multipliers for part in slices(len(rows), step)])
     _, firsts, inverse = np.unique(hashes, return_index=True, return_inverse=True)
     twins = firsts[inverse]
     followers = np.flatnonzero(twins != np.arange(len(twins)))
     for part in slices(len(followers), step):
-        rows = followers[part]
-        collided = rows[(words[rows] != words[twins[rows]]).any(axis=1)]
+        places = followers[part]
+        collided = places[(words(places) != words(twins[places])).any(axis=1)]
         twins[collided] = collided
-    return twins
+    return rows[twins]

@@ -133,7 +133,7 @@ class Electorate:
         return Leaving(self._blocs, np.arange(len(self.copies)), own_rows)(found, np.arange(len(own_rows)))
 
     def _enrol(self, rows: Ints, copies: Floats) -> None:
-        leaders = rows[first_twins(self.index.vectors(rows))] if self._collapse and len(rows) else rows
+        leaders = first_twins(self.index.vectors, rows) if self._collapse and len(rows) else rows
         indexed = np.concatenate([np.flatnonzero(np.bincount(self._leaders, self.copies)), rows])
         self._leaders = np.concatenate([self._leaders, leaders])
         self._settle(np.concatenate([self.copies, copies]), indexed)

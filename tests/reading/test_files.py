@@ -99,6 +99,7 @@ SAVED = {
     "empty column": written([(row[0], "", *row[1:]) for row in (NAMES, *ROWS)]),
     "totals": PLAIN + "Total,,1280787.75,1.725,\n",
     "footnotes": PLAIN + "\nSource: the office\n",
+    "blocks with a header each": written([NAMES, *ROWS[:2], [], NAMES, *ROWS[2:]]),
     "joined files": written([NAMES, *ROWS[:2], NAMES, *ROWS[2:]]),
     "pounds in cp1252": written(number=lambda value: f"£{value}").encode("cp1252"),
     "pandas index": written([["", *NAMES], *((at * 3, *row) for at, row in enumerate(ROWS))]),
@@ -224,7 +225,7 @@ def far_off_ods_cell():
     ("make", "message"),
     [
         (lambda: "a," * limits.COLUMNS + "a\n", "20,000 columns"),
-        (lambda: "a,b\n1," + "x" * (limits.CELL_CHARACTERS + 1), "in one cell"),
+        (lambda: "a,b\n1," + "x" * (limits.CELL_BYTES + 1), "in one cell"),
         (lambda: "x" * (limits.LINE_CHARACTERS + 1), "in one line"),
         (lambda: gzip.compress(b"a,b\n" + b"1,1\n" * 7_000_000, 6), "packed byte"),
         (lambda: "a," * 9000 + "\n" + "1,1\n" * 9000, "far fewer"),
@@ -240,7 +241,7 @@ def test_input_past_a_limit_is_refused(make, message):
 @pytest.fixture
 def small_blocks(monkeypatch):
     monkeypatch.setattr(streams, "BLOCK_BYTES", 1000)
-    monkeypatch.setattr(limits, "CELL_CHARACTERS", 500)
+    monkeypatch.setattr(limits, "CELL_BYTES", 500)
 
 
 def test_batches_hold_every_row_and_are_read_alike(small_blocks):

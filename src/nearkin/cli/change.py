@@ -70,8 +70,10 @@ def add(model_file: str, table: str, output: str | None, as_json: bool, overwrit
         f", numbered {numbers}. {_now_holds(model, output or model_file)}",
     )
     notes = [*source.notes, *on_odd_cells({}, added.unreadable)]
-    notes += [f"Set aside {counted(added.set_aside, 'row')} with no {model.summary.target}."] * bool(added.set_aside)
-    notes += [f"New classes: {quoted(added.new_classes, 10)}."] * bool(added.new_classes)
+    if added.set_aside:
+        notes.append(f"Set aside {counted(added.set_aside, 'row')} with no {model.summary.target}.")
+    if added.new_classes:
+        notes.append(f"New classes: {quoted(added.new_classes, 10)}.")
     notes += [f"{name}: {counted(count, 'new value')}." for name, count in added.new_categories.items()]
     for note in notes:
         say(note, indent=2)

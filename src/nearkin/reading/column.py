@@ -35,13 +35,6 @@ class ReadOptions:
         object.__setattr__(self, "missing", {name: given for name, given in codes.items() if given})
         object.__setattr__(self, "categories", tuple(str(name) for name in _listed(self.categories)))
 
-    def to_json(self) -> dict[str, Any]:
-        return asdict(self) | {"missing": list(self.missing.items())}
-
-    @classmethod
-    def from_json(cls, saved: Mapping[str, Any]) -> "ReadOptions":
-        return cls(**{**saved, "missing": dict(saved["missing"])})
-
 
 def _listed(given: Any) -> list[Any]:
     return [] if given is None else list(given) if np.iterable(given) and not isinstance(given, str) else [given]

@@ -27,7 +27,7 @@ def fill_series(series: nw.Series[Any], rows: np.ndarray, new: Column) -> nw.Ser
     if series.dtype.is_nested() or series.dtype == nw.Binary:
         return _copy_cells(cells, rows, new)
     written = series.dtype == nw.String and not new.coded
-    values = _as_written(new) if written else _values(cells, new)
+    values: list[Any] = _as_written(new) if written else _values(cells, new)
     if series.dtype.is_integer() and not new.coded and np.any(new.values % 1):
         series = series.cast(nw.Float64)
     if series.implementation.is_pandas_like():
@@ -42,8 +42,8 @@ def fill_series(series: nw.Series[Any], rows: np.ndarray, new: Column) -> nw.Ser
     dtype = series.dtype
     if cells.holds == "category":
         series = series.cast(nw.String)
-    if dtype == nw.Duration:
-        values = [timedelta(seconds=value) for value in values]
+    if dtype == nw.Duration and not new.coded:
+        values = [timedelta(seconds=value) for value in new.values.tolist()]
     replacement = nw.new_series(series.name, values, backend=series.implementation).cast(series.dtype)
     return series.scatter(rows.tolist(), replacement).cast(dtype)
 

@@ -98,7 +98,7 @@ def _whole_records(texts: Iterable[str]) -> Iterator[str]:
     """The same text, cut only at line ends that lie outside quotes."""
     waiting = ""
     for text in texts:
-        if len(waiting) > limits.CELL_CHARACTERS and (cut := _last_record_end(waiting)):
+        if len(waiting) > limits.CELL_BYTES and (cut := _last_record_end(waiting)):
             yield waiting[:cut]
             waiting = waiting[cut:]
         limits.check(len(waiting), limits.LINE_CHARACTERS, "characters in one line", "Check that it is a table.")
@@ -113,7 +113,7 @@ def _last_record_end(text: str) -> int:
     while quotes % 2:
         earlier = text.rfind("\n", 0, text.rfind('"', 0, cut)) + 1
         quotes, cut = quotes - text.count('"', earlier, cut), earlier
-        if last - cut > limits.CELL_CHARACTERS:  # no cell is that long, so the odd quote is a stray one
+        if last - cut > limits.CELL_BYTES:  # no cell is that long, so the odd quote is a stray one
             return last
     return cut
 

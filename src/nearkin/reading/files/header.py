@@ -98,7 +98,7 @@ class _Sheet:
         """Whether a row belongs to a few lines such as `Exported, 2024-01-31`, set off above the real header."""
         gap = next((at for at in range(row, min(len(self.rows) - 2, 15)) if not self.filled[at]), None)
         below = next((at for at in self.wide if gap is not None and at > gap), None)
-        if below is None or self.filled[below] < self.filled[row]:
+        if below is None or self.filled[below] < self.filled[row] or self.rows[below] in self.rows[: row + 1]:
             return False
         values, words = self._count(below)
         return words > 0 and not values and len(self.typed) == words

@@ -3,7 +3,7 @@
 from nearkin.errors import InputError
 
 COLUMNS = 20_000
-CELL_CHARACTERS = 1_000_000
+CELL_BYTES = 1_000_000
 LINE_CHARACTERS = 16_000_000
 CELLS_AT_ONCE = 1_000_000_000
 SHEET_CELLS = 50_000_000
@@ -22,7 +22,7 @@ def check_columns(count: int) -> None:
 
 
 def check_cell(length: int) -> None:
-    check(length, CELL_CHARACTERS, "characters in one cell", "Shorten the cell, or look for a quote that isn't closed.")
+    check(length, CELL_BYTES, "bytes in one cell", "Shorten the cell, or look for a quote that isn't closed.")
 
 
 def check_unpacked(unpacked: int, packed: int) -> None:

@@ -1,6 +1,7 @@
 # Everything is installed into .venv. Choose another interpreter with `make test PYTHON=python3.13`.
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := $(BIN)/pytest -q -n auto --maxprocesses 8 --dist worksteal
 LOANS := src/nearkin/data/loans.csv
 DEMO := build/demo
 
@@ -8,14 +9,19 @@ DEMO := build/demo
 
 demo: .venv/installed
 	mkdir -p $(DEMO)
-	$(BIN)/nearkin fit $(LOANS) --target Status -o $(DEMO)/loans.nearkin
+	$(BIN)/nearkin fit $(LOANS) --target Status -o $(DEMO)/loans.nearkin --report $(DEMO)/loans.html
 	@# Five rows without their first column, the answer, stand in for new applicants.
 	head -n 6 $(LOANS) | cut -d , -f 2- > $(DEMO)/applicants.csv
 	$(BIN)/nearkin predict $(DEMO)/loans.nearkin $(DEMO)/applicants.csv
 	$(BIN)/nearkin explain $(DEMO)/loans.nearkin $(DEMO)/applicants.csv --row 0
 
 test: .venv/installed-for-tests
-	$(BIN)/pytest -q -rfEs -n auto --maxprocesses 8 --dist worksteal
+ifneq ($(CI)$(shell command -v chromium),)
+	$(PYTEST)
+else
+	$(PYTEST) -m "not browser"
+	@echo "The report's browser tests were left out. To run them, install Chromium (Debian: apt-get install chromium)."
+endif
 
 lint: .venv/installed-for-tests
 	$(BIN)/ruff check .

@@ -245,5 +245,7 @@ def test_the_screens_spare_most_rows_from_being_measured(engine, measured, metri
     share = sum(pairs for rows, pairs in measured if rows == len(data)) / (len(data) * len(queries))
     if engine.name == "plain":
         assert share == 1
+    elif engine.name == "torch" and kind == "tight clusters":
+        assert 0 < share < 0.6  # float16 cannot see into them, so its lists are wasted before the CPU takes over
     else:
-        assert 0 < share < (0.3 if engine.name == "torch" else 0.15)  # float16 cannot see into tight clusters
+        assert 0 < share < 0.15

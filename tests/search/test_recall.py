@@ -39,7 +39,7 @@ def shares_visited(monkeypatch):
 @pytest.mark.parametrize("kind", ["clustered", "uniform"])
 @pytest.mark.parametrize(("metric", "recall"), [("euclidean", 0.8), ("euclidean", 0.99), ("cosine", 0.9), ("l1", 0.9)])
 def test_the_request_is_met(shares_visited, kind, metric, recall):
-    data, queries = sample(kind, 2500)
+    data, queries = sample(kind, 4000)
     index, exact = Index(data, metric, recall=recall), Index(data, metric).search(queries, K)
     found = index.search(queries, K)
     assert recall_of(found, exact) >= recall - 0.01
@@ -54,14 +54,14 @@ def test_queries_unlike_the_stored_rows(batches):
     data, _ = sample("clustered", 0)
     queries = np.random.default_rng(1).normal(size=(2400, COLUMNS))
     index = Index(data, recall=0.9)
-    index.search(data[:2000], K)
+    index.search(data[:4000], K)
     answers = [index.search(batch, K) for batch in np.split(queries, batches)]
     found = [np.concatenate(part) for part in zip(*answers, strict=True)]
     assert recall_of(found, Index(data).search(queries, K)) >= 0.89
 
 
 def test_with_a_filter_and_with_own_rows_left_out():
-    data, queries = sample("clustered", 2500)
+    data, queries = sample("clustered", 4000)
     index, exact, allowed = Index(data, recall=0.9), Index(data), np.arange(ROWS) % 50 == 0
     found = index.search(queries, K, allowed=allowed)
     assert allowed[found[1]].all() and recall_of(found, exact.search(queries, K, allowed=allowed)) >= 0.89
@@ -70,7 +70,7 @@ def test_with_a_filter_and_with_own_rows_left_out():
 
 
 def test_a_radius_and_a_recall_of_one_are_exact():
-    data, queries = sample("clustered", 2500)
+    data, queries = sample("clustered", 4000)
     exact = Index(data)
     assert_same_bits(Index(data, recall=1).search(queries, K), exact.search(queries, K))
     assert_same_bits(Index(data, recall=0.5).within(queries, 4), exact.within(queries, 4))

@@ -43,7 +43,7 @@ def traced(work):
     ],
 )
 def test_an_index_takes_little_more_than_its_rows(metric, kind, columns, options):
-    data, queries, metric_options = problem(metric, kind, 30_000, columns, 1300 if "recall" in options else 200)
+    data, queries, metric_options = problem(metric, kind, 30_000, columns, 4000 if "recall" in options else 200)
     data = data.astype(np.float32)
 
     def build():

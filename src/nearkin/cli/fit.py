@@ -67,7 +67,9 @@ def fit(
       nearkin fit houses.xlsx --target price --ignore sold_on -o houses.nearkin
       nearkin fit pets.csv --target animal --textbook -k 3
     """
+    from nearkin.kernels.compiling import on_compile
     from nearkin.reading.files import read_source
+    from nearkin.search.warming import compile_common_kernels
     from nearkin.tables import TableModel
 
     output = output or _model_name(table)
@@ -77,8 +79,12 @@ def fit(
     given["time"] = False if given.pop("no_time") else given["time"]
     given["class_weight"] = _class_weight(given["class_weight"])
     source = read_source(table, files, [[target]])
-    model = TableModel.fit(source, target, options.settings(source, given))
+    compiled: list[bool] = []
+    with on_compile(lambda: compiled.append(True)):
+        model = TableModel.fit(source, target, options.settings(source, given))
     model.save(output)
+    if compiled:  # so that the user waits once, and not again in `predict`
+        compile_common_kernels()
     if report:
         from nearkin.report import page
 

@@ -5,6 +5,7 @@ so on, so one load fetches a word of many rows and one broadcast pairs it with a
 interleaved in the same way.
 """
 
+import operator
 from collections.abc import Callable
 from functools import partial, reduce
 from typing import ClassVar
@@ -116,14 +117,14 @@ class Tile:
             for at, (query, vector) in enumerate(pairs)
         ]
         passed = [score <= query_term(query, GATE) for score, (query, _) in zip(found, pairs, strict=True)]
-        any_passed = reduce(Value.__or__, passed).bits().differs(0)
+        any_passed = reduce(operator.or_, passed).bits().differs(0)
 
         def report(_: Value, hit_queries: Value) -> list[Value]:
             for at, score in enumerate(found):
                 scores.store(at * self.lanes, score)
             for query in range(self.queries):
                 gate, own = query_term(query, GATE), found[query * len(vectors) : (query + 1) * len(vectors)]
-                mask = reduce(Value.__or__, ((score <= gate).bits() << at * self.lanes for at, score in enumerate(own)))
+                mask = reduce(operator.or_, ((score <= gate).bits() << at * self.lanes for at, score in enumerate(own)))
                 masks.store(query, mask)
                 hit_queries |= mask.differs(0).to(I64) << query
             return [hit_queries]

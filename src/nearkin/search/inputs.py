@@ -130,7 +130,7 @@ def checked(matrix: Any, what: str, *, gaps: bool, copy_as: np.dtype | None = No
     if is_sparse(matrix):
         at = _first_fault(matrix.data, gaps)
         if at is not None:
-            _refuse(matrix.data[at], np.searchsorted(matrix.indptr, at, "right") - 1, matrix.indices[at], what)
+            _refuse(matrix.data[at], int(np.searchsorted(matrix.indptr, at, "right")) - 1, matrix.indices[at], what)
         return matrix
     result = matrix if copy_as is None else np.empty(matrix.shape, copy_as)
 

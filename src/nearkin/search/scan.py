@@ -6,6 +6,7 @@ fair sample and no order of storage can make the scan slow. `clusters.py` groups
 
 import copy
 from collections.abc import Callable
+from functools import lru_cache
 
 import numpy as np
 
@@ -89,9 +90,8 @@ class Scan(Screening):
 
     def nearest(self, queries: np.ndarray, k: int, radii: np.ndarray, allowed: np.ndarray | None) -> Answers:
         """With too few queries to share out, the threads share out the rows."""
-        shares = min(
-            thread_count(self.stock.threads), len(self._groups), len(self.stock) * self._words // _WORDS_WORTH_A_THREAD
-        )
+        shares = min(len(self._groups), len(self.stock) * self._words // _WORDS_WORTH_A_THREAD)
+        shares = shares if shares < 2 else min(shares, thread_count(self.stock.threads))
         if shares < 2 or len(queries) > shares * self._coding.queries:
             return super().nearest(queries, k, radii, allowed)
 
@@ -113,11 +113,10 @@ class Scan(Screening):
 
     def fill(self, batch: Batch) -> None:
         count, rank, groups = len(batch.vectors), batch.lists.rank, self._groups
-        ranks = np.full(len(groups), rank)
-        if batch.bold:  # a share of the rows holds about that share of the k nearest, and seldom many more
-            expected = rank * np.arange(1, len(groups) + 1) / len(groups)
-            ranks = np.minimum(ranks, expected + 3.5 * np.sqrt(expected) + 3).astype(np.int64)
-        self._visit(batch, groups, np.arange(count), np.tile([0, count], (len(groups), 1)), ranks, True)
+        spans = np.zeros((len(groups), 2), np.int64)
+        spans[:, 1] = count
+        ranks = _bold_ranks(rank, len(groups)) if batch.bold else np.full(len(groups), rank)
+        self._visit(batch, groups, np.arange(count), spans, ranks, True)
 
     def _visit(
         self,
@@ -128,7 +127,7 @@ class Scan(Screening):
         ranks: np.ndarray,
         closing: bool,
     ) -> None:
-        busiest = int((spans[:, 1] - spans[:, 0]).max())
+        busiest = len(batch.vectors)  # no query visits a group twice
         # Rounding errors point every way, so their effect is about the worst case over the root of the columns.
         trust = min(1.0, 8 / self.stock.geometry.columns**0.5) if batch.bold else 1.0
         slots, group_words = (
@@ -138,5 +137,12 @@ class Scan(Screening):
         for part in slices(len(groups), int(_WORDS_PER_CALL // (1 + busiest * group_words)) + 1):
             checkpoint()
             last = closing and part.stop == len(groups)
-            plan = groups[part].copy(), visitors, spans[part], ranks[part]
+            plan = groups[part], visitors, spans[part], ranks[part]
             self._scan(self._coded, *plan, batch.vectors, batch.allowed, trust, slots, batch.lists, last)
+
+
+@lru_cache(maxsize=64)
+def _bold_ranks(k: int, groups: int) -> np.ndarray:
+    """After each group, which guess to trust. A share of the rows holds about that share of the k nearest."""
+    expected = k * np.arange(1, groups + 1) / groups
+    return np.minimum(k, expected + 3.5 * np.sqrt(expected) + 3).astype(np.int64)

@@ -101,7 +101,7 @@ class Screening:
         answers: Answers,
     ) -> tuple[np.ndarray, int]:
         """Answer these lines. Returns those whose answers are not proven, and how many of their lists overflowed."""
-        stock, k, threads = self.stock, answers.rows.shape[1], thread_count(self.stock.threads)
+        stock, k = self.stock, answers.rows.shape[1]
         strays = self.strays if allowed is None else self.strays[allowed[self.strays]]
 
         def attempt_batch(batch: slice) -> tuple[np.ndarray, int]:
@@ -110,26 +110,29 @@ class Screening:
             prepared = self.prepare(exact, k, bounds, as_mask(allowed), effort)
             self.fill(prepared)
             states = prepared.lists.states
-            spans = np.column_stack([states["start"], states["size"]])
+            spans = states.view(np.int64).reshape(len(own), -1)  # a state begins with its start and size
             measure(stock.data, stock.metric, prepared.lists.rows, spans, strays, exact, own, bounds, answers)
             radii[own] = bounds
-            return own[stock.geometry.reach(bounds) > states["reach"]], int((states["reach"] < 0).sum())
+            return own[stock.geometry.reach(bounds) > states["reach"]], int(np.count_nonzero(states["reach"] < 0))
 
         most = max(1, min(self.most_queries, _PLACES_PER_THREAD // effort.capacity))
+        if len(lines) <= min(most, self.least_queries):
+            return attempt_batch(slice(None))
+        threads = thread_count(stock.threads)
         batches = -(-len(lines) // (most * threads)) * threads
         size = min(most, max(self.least_queries, -(-len(lines) // batches)))
         unproven, crowded = zip(*run(attempt_batch, slices(len(lines), size), threads, "Searching"), strict=True)
         return np.concatenate(unproven), sum(crowded)
 
     def prepare(self, queries: np.ndarray, k: int, radii: np.ndarray, allowed: np.ndarray, effort: Effort) -> Batch:
-        geometry, count = self.stock.geometry, len(queries)
+        geometry, count, room = self.stock.geometry, len(queries), effort.capacity + SPARE_PLACES
         vectors, lengths = geometry.embed(queries, np.arange(count), self.width)
         states = np.zeros(count, STATE)
-        states["start"] = np.arange(count) * (effort.capacity + SPARE_PLACES)
+        states["start"] = np.arange(0, count * room, room)
         states["trigger"] = min(k + k // 2, effort.capacity)
         states["reach"] = np.where(lengths < np.inf, geometry.reach(radii), -1)
         states["margin"] = lengths * self.rounding + self._floor if self.rounding else self._floor
-        lower, guesses, rows = np.empty((3, count * (effort.capacity + SPARE_PLACES)), np.int32)
+        lower, guesses, rows = np.empty((3, count * room), np.int32)
         rank = k if effort.retries < 2 else max(k, effort.capacity // 2)
         lists = Shortlists(
             states, lower.view(np.float32), guesses, rows, effort.capacity, rank, geometry.power, self.error

@@ -167,3 +167,9 @@ def test_a_path_that_holds_no_vectors(tmp_path, contents):
         path.write_bytes(contents)
     with pytest.raises(InputError, match=r"rows\.npy cannot be read"):
         Index(path)
+
+
+@pytest.mark.parametrize("metric", ["mahalanobis", "seuclidean"])
+def test_a_spread_too_small_to_estimate(metric):
+    with pytest.raises(InputError, match="Column 1 of the data varies too little"):
+        Index([[0, 1e-170], [1, 3e-170], [5, 2e-170]], metric)

@@ -124,11 +124,11 @@ class Mahalanobis(Metric):
         self.weights = np.ascontiguousarray(np.sqrt(stretches.clip(0))[:, None] * axes.T * sizes)
 
     def geometry(self, data: np.ndarray) -> Geometry | None:
-        centre, whitening = np.median(sample_of(data), axis=0), self.weights.T
+        sample = sample_of(data)
+        centre, whitening = np.median(sample, axis=0), self.weights.T
         # Whitening can cancel, so its error follows the size of the terms, and not of their sum.
         error_per_unit = np.abs(whitening).sum(axis=1) * 4 * (len(centre) + 4) * _ROUNDING
-        worst = np.maximum(data.max(axis=0) - centre, centre - data.min(axis=0)) @ error_per_unit
-        most = 1024 * worst + _SMALLEST
+        most = 2**16 * np.quantile(np.abs(sample - centre) @ error_per_unit, 0.9) + _SMALLEST  # worse rows are strays
 
         def whiten(rows: np.ndarray) -> np.ndarray:
             centred = rows - centre

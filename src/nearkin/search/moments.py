@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from nearkin.errors import InputError
 from nearkin.search import inputs
 from nearkin.threads import slices
 
@@ -32,6 +33,9 @@ def spread(data: Any, pairwise: bool) -> np.ndarray:
         total = reduce(delayed(_joined), parts).compute()
     else:
         total = reduce(_joined, (_of(data[at], at, origin, pairwise) for at in blocks))
+    squares = np.diag(total.scatter) if pairwise else total.scatter
+    for column in np.flatnonzero((squares < inputs.LARGEST**-2 * total.rows) & (total.mean != 0)):
+        raise InputError(f"Column {column} of the data varies too little to square. Rescale it to above 1e-150.")
     return total.scatter / max(1, total.rows - 1)
 
 

@@ -74,3 +74,27 @@ def test_a_radius_and_a_recall_of_one_are_exact():
     exact = Index(data)
     assert_same_bits(Index(data, recall=1).search(queries, K), exact.search(queries, K))
     assert_same_bits(Index(data, recall=0.5).within(queries, 4), exact.within(queries, 4))
+
+
+def test_rows_that_find_themselves_do_not_count_after_an_add():
+    data, more = sample("clustered", 1000)
+    index = Index(data, recall=0.8)
+    index.add(more)
+    assert recall_of(index.search(None, 1), Index(index.vectors()).search(None, 1)) >= 0.79
+
+
+@pytest.mark.parametrize("removing", [False, True])
+def test_small_batches_whose_surroundings_are_filtered_out(shares_visited, removing):
+    data, queries = sample("clustered", 24_000)
+    edge = np.quantile(data[:, 0], 0.8)
+    allowed, queries = data[:, 0] < edge, queries[queries[:, 0] > edge + 1][:1200]
+    index = Index(data, recall=0.9)
+    index.search(data[:4000], K)
+    index.search(data[-600:], K)
+    if removing:
+        index.remove(np.flatnonzero(~allowed))
+    shares_visited.clear()
+    answers = [index.search(batch, K, allowed=None if removing else allowed) for batch in np.array_split(queries, 12)]
+    found = [np.concatenate(part) for part in zip(*answers, strict=True)]
+    assert recall_of(found, Index(data).search(queries, K, allowed=allowed)) >= 0.89
+    assert shares_visited or not removing

@@ -63,6 +63,8 @@ def compare(name: str, work: workloads.Workload) -> None:
 
 
 if __name__ == "__main__":
+    if not torch.cuda.is_available():
+        raise SystemExit("This benchmark needs an NVIDIA GPU, and a CUDA build of PyTorch.")
     print(torch.cuda.get_device_name(), "with PyTorch", torch.__version__)
     print_header("Work", "Contender", "Build and search, s", "Ratio", "Search, s", "Ratio", "Share right")
     compare("Fashion-MNIST", workloads.fashion([Path(folder) for folder in sys.argv[1:]]))

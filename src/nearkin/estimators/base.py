@@ -15,7 +15,7 @@ from nearkin.estimators.checks import check_choice, check_count
 from nearkin.estimators.metric import effective_metric, index_arguments
 from nearkin.estimators.precomputed import Precomputed, checked_distances
 from nearkin.search import Index
-from nearkin.search.inputs import is_dask, settled
+from nearkin.search.inputs import from_tensor, is_dask, settled
 
 NO_TARGET = "no_validation"
 
@@ -86,7 +86,7 @@ class NeighborsBase(BaseEstimator):
         return y
 
     def _checked(self, X: Any, y: Any = NO_TARGET, reset: bool = False) -> tuple[Any, Any]:
-        y = y.compute() if is_dask(y) else y
+        X, y = from_tensor(X), y.compute() if is_dask(y) else from_tensor(y)
         if is_dask(X):
             X = settled(X) if self._leaves_rows_on_cluster and self.metric != "precomputed" else X.compute()
         if self.metric == "precomputed":

@@ -16,6 +16,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from nearkin.errors import InputError
 from nearkin.estimators.base import NeighborsBase
 from nearkin.estimators.checks import check_choice
+from nearkin.search.inputs import from_tensor
 from nearkin.voting import (
     KERNELS,
     UNIFORM,
@@ -47,7 +48,7 @@ class Predictor(MultiOutputMixin, NeighborsBase):
         try:
             y = self._fit_index(X, y)
             collapse = not self._sparse and self.metric != "precomputed"
-            self._electorate = Electorate(self._index, self.ties, sample_weight, collapse, borrowed=True)
+            self._electorate = Electorate(self._index, self.ties, from_tensor(sample_weight), collapse, borrowed=True)
             self._set_targets(self._checked_targets(y), self._electorate.copies, classes, adding=False)
             self._tune()
         except BaseException:
@@ -59,7 +60,7 @@ class Predictor(MultiOutputMixin, NeighborsBase):
         if not self.__sklearn_is_fitted__():
             return self._fit(X, y, sample_weight, classes)
         X, y = self._checked(X, y)
-        y, copies = self._checked_targets(y), checked_sample_weight(sample_weight, X.shape[0])
+        y, copies = self._checked_targets(y), checked_sample_weight(from_tensor(sample_weight), X.shape[0])
         before, shared = dict(self.__dict__), self._electorate.borrowed
         try:
             self._set_targets(y, np.concatenate([self._electorate.copies, copies]), classes, adding=True)
@@ -114,6 +115,10 @@ class Classifier(ClassifierMixin, Predictor):
         """Shares of the vote, of shape (queries, classes), or a list of them for several outputs."""
         shares = self._probabilities(self._votes(X))
         return shares if self.outputs_2d_ else shares[0]
+
+    def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
+        """The share of the rows of X whose class is predicted rightly."""
+        return super().score(X, from_tensor(y), from_tensor(sample_weight))
 
     def _labels(self, votes: Votes) -> list[NDArray]:
         return [names[target.winners(votes)] for names, target in zip(self._names, self._targets, strict=True)]
@@ -172,6 +177,10 @@ class Regressor(RegressorMixin, Predictor):
         """The estimate for each row of X. With X=None, for each training row without its own vote."""
         votes = self._votes(X)
         return self._targets[0].medians(votes) if self.aggregate == "median" else self._targets[0].means(votes)
+
+    def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
+        """The R² of the estimates for X."""
+        return super().score(X, from_tensor(y), from_tensor(sample_weight))
 
     def _check_settings(self) -> None:
         super()._check_settings()

@@ -193,10 +193,12 @@ class Index:
         cls, path: storage.PathLike, *, threads: int | None = None, engine: str = "auto", device: str = "cpu"
     ) -> "Index":
         """As `nearkin.load`, with a choice of the settings that a file does not hold."""
-        Settings(threads, None, engine, device)  # a bad one is not the file's fault
-        return storage.load(
-            path, lambda saved: cls.from_saved(saved, threads=threads, engine=engine, device=device), saving.KIND
-        )
+        settings = Settings(threads, None, engine, device)
+        index = storage.load(path, lambda saved: cls.from_saved(saved, threads=threads), saving.KIND)
+        # Applied afterwards, because an engine that cannot serve these rows is not the file's fault.
+        index._settings = replace(settings, recall=index._settings.recall)
+        index._segments = tuple(replace(each, engine=index._engine_for(each.data)) for each in index._segments)
+        return index
 
     @classmethod
     def from_saved(cls, saved: storage.Saved, **settings: Any) -> "Index":

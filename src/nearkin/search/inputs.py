@@ -79,10 +79,19 @@ def as_matrix(values: Any, what: str, columns: int | None = None) -> Any:
     return to_sparse(matrix, what) if is_sparse(matrix) else matrix
 
 
+def from_tensor(values: Any) -> Any:
+    """A PyTorch tensor becomes an array, from any device and whether or not it has a gradient. Other values pass."""
+    torch = sys.modules.get("torch")
+    if torch is None or not isinstance(values, torch.Tensor):
+        return values
+    if values.layout != torch.strided:
+        raise InputError("Sparse tensors are not supported. Pass tensor.to_dense(), or a SciPy sparse matrix.")
+    narrow = values.is_floating_point() and values.element_size() < 4  # NumPy has no bfloat16
+    return (values.detach().cpu().float() if narrow else values).numpy(force=True)
+
+
 def _as_array(values: Any, what: str) -> np.ndarray:
-    if "torch" in sys.modules and isinstance(values, sys.modules["torch"].Tensor):
-        narrow = values.is_floating_point() and values.element_size() < 4  # NumPy has no bfloat16
-        values = (values.float() if narrow else values).numpy(force=True)
+    values = from_tensor(values)
     if "numpy.ma" in sys.modules and np.ma.is_masked(values):
         values = values.astype(float).filled(np.nan)
     try:
@@ -196,7 +205,7 @@ def as_radii(radius: Any, count: int) -> np.ndarray:
 
 
 def as_row_numbers(rows: Any, issued: int) -> np.ndarray:
-    numbers = np.atleast_1d(np.asarray(sorted(rows) if isinstance(rows, set | frozenset) else rows))
+    numbers = np.atleast_1d(np.asarray(sorted(rows) if isinstance(rows, set | frozenset) else from_tensor(rows)))
     if numbers.ndim != 1 or (numbers.size and numbers.dtype.kind not in "iu"):
         raise InputError(
             f"Row numbers must be a flat list of whole numbers, not {numbers.dtype} of shape {numbers.shape}."
@@ -211,6 +220,7 @@ def as_allowed(allowed: Any, issued: int) -> np.ndarray | None:
     """A mask over all row numbers, from a mask or from a list of numbers."""
     if allowed is None:
         return None
+    allowed = from_tensor(allowed)
     if np.asarray(allowed).dtype == bool:
         if np.shape(allowed) != (issued,):
             raise InputError(

@@ -21,14 +21,15 @@ from nearkin.kernels.norms import ROUNDING_PER_LENGTH
 from nearkin.search.engine import Engine
 from nearkin.search.geometry import sample_rows
 from nearkin.search.screening import Batch, Screening, Stock
-from nearkin.threads import run, slices
+from nearkin.threads import checkpoint, run, slices
 
 _USUAL_LENGTH, _LONGEST = 8.0, 120.0  # the square of twice the longest still fits in float16
 _FOLD = 16
 _SCORES_PER_TILE = {"cuda": 1 << 29, "cpu": 1 << 24}
-_CELLS_PER_UPLOAD = 1 << 20
+_CELLS_PER_TASK = 1 << 20
 _CELLS_PER_BLOCK = 1 << 27
 _MOST_ROWS_PER_BLOCK = 1 << 18
+_HALF_SUM_FLAGS = ("allow_fp16_reduced_precision_reduction", "allow_fp16_accumulation")
 
 _device_lock = threading.Lock()  # one tile at a time, while the other threads embed and measure
 
@@ -38,9 +39,12 @@ def checked_device(name: str) -> torch.device:
         device = torch.device(name)
     except RuntimeError as error:
         raise UnavailableError(f"PyTorch knows no device {name!r}: {error}") from None
-    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
+    if device.type == "cpu":
+        return device
+    usable = torch.cuda.device_count() if torch.cuda.is_available() else 0  # too old a driver still counts them
+    if (device.index or 0) not in range(usable):
         raise UnavailableError(
-            f"There is no GPU {name!r}: PyTorch sees {torch.cuda.device_count()} CUDA devices. "
+            f"There is no GPU {name!r}: PyTorch can use {usable} CUDA devices. "
             'Check the driver and that PyTorch is a CUDA build, or use device="cpu".'
         )
     return device
@@ -60,6 +64,8 @@ class TorchEngine(Screening):
     def __init__(self, stock: Stock, device: str, fallback: Callable[[int], Engine]) -> None:
         super().__init__(stock, fallback)
         self.width, self._device = stock.geometry.columns, checked_device(device)
+        if self._device == torch.device("cuda"):  # which each thread would take to mean its own current GPU
+            self._device = torch.device("cuda", torch.cuda.current_device())
         self._coded_width = -(-(self.width + 4) // 8) * 8
         sample, _ = stock.geometry.embed(stock.data, stock.rows(sample_rows(len(stock), 512)))
         usual = np.sort(np.linalg.norm(sample, axis=1))[len(sample) * 99 // 100]
@@ -67,26 +73,26 @@ class TorchEngine(Screening):
         self._block_rows = (
             max(1, min(_MOST_ROWS_PER_BLOCK, _CELLS_PER_BLOCK // self._coded_width) // _FOLD**2) * _FOLD**2
         )
-        blocks = [self._code_block(block) for block in slices(len(stock), self._block_rows)]
+        with _reporting_full_memory():
+            blocks = [self._code_block(block) for block in slices(len(stock), self._block_rows)]
         self._blocks = [codes for codes, _ in blocks]
         self.strays = stock.rows(np.concatenate([strays for _, strays in blocks])).astype(np.int32)
 
     def _code_block(self, block: slice) -> tuple[torch.Tensor, np.ndarray]:
         """The block's codes, on the device if there is room, and the positions of its strays."""
         count = block.stop - block.start
-        size = (-(-count // _FOLD**2) * _FOLD**2, self._coded_width)
+        padded = -(-count // _FOLD**2) * _FOLD**2
         stays = spare_bytes(self._device) > 0
-        vectors = torch.zeros((size[0], self.width), dtype=torch.float32, device=self._device)
-        unusable = np.ones(size[0], bool)
+        # The threads fill an array, not a tensor: they share neither the caller's CUDA stream nor its inference mode.
+        vectors, unusable = np.zeros((padded, self.width), np.float32), np.ones(padded, bool)
 
-        def upload(part: slice) -> None:
+        def embed(part: slice) -> None:
             rows = self.stock.rows(np.arange(block.start + part.start, block.start + part.stop))
-            embedded, lengths = self.stock.geometry.embed(self.stock.data, rows)
+            vectors[part], lengths = self.stock.geometry.embed(self.stock.data, rows)
             unusable[part] = lengths == np.inf
-            vectors[part].copy_(torch.from_numpy(embedded.astype(np.float32)))
 
-        run(upload, slices(count, max(1, _CELLS_PER_UPLOAD // self.width)), self.stock.threads, "Indexing")
-        codes, too_long = self._code(vectors, is_row=True)
+        run(embed, slices(count, max(1, _CELLS_PER_TASK // self.width)), self.stock.threads, "Indexing")
+        codes, too_long = self._code(torch.from_numpy(vectors).to(self._device), is_row=True)
         barred = too_long | torch.from_numpy(unusable).to(self._device)
         codes[:, self.width].masked_fill_(barred, torch.inf)
         return codes if stays else codes.cpu(), block.start + np.flatnonzero(barred[:count].cpu().numpy())
@@ -110,7 +116,7 @@ class TorchEngine(Screening):
         lists, states = batch.lists, batch.lists.states
         count = min(lists.rank + lists.rank // 4 + 8 if batch.bold else lists.capacity, lists.capacity)
         vectors = torch.from_numpy(batch.vectors.astype(np.float32))
-        with _device_lock, _summing_in_float32(), torch.autocast(self._device.type, enabled=False):
+        with _device_lock, _summing_in_float32(self._device), _reporting_full_memory():
             queries, too_long = self._code(vectors.to(self._device), is_row=False)
             found = (*self._lowest_scores(queries, count, batch.allowed), too_long)
             scores, positions, unserved = (each.cpu().numpy() for each in found)
@@ -120,7 +126,8 @@ class TorchEngine(Screening):
         least = np.sqrt(np.maximum(scores.astype(float) * (1 - 2.0**-10) - underflow, 0)) / self._scale
         least = least * (1 - 2.0**-20) - states["margin"][:, None].clip(max=1e300)  # a stray's is infinite
         within = (least <= states["reach"][:, None]) & (scores < np.inf)
-        promise = np.nextafter(least[:, -1], -np.inf) if scores.shape[1] == count else np.inf
+        all_listed = (scores[:, -1] == np.inf) | (scores.shape[1] < count)
+        promise = np.where(all_listed, np.inf, np.nextafter(least[:, -1], -np.inf))
         hopeless = unserved if batch.bold else unserved | (promise < states["reach"])
         states["reach"] = np.where(hopeless, -1, np.minimum(states["reach"], promise))
         states["start"], states["size"] = np.arange(len(states)) * scores.shape[1], np.count_nonzero(within, axis=1)
@@ -132,6 +139,7 @@ class TorchEngine(Screening):
         """Each query's `count` lowest scores, ascending, and the positions of their rows."""
         best = queries.new_empty((len(queries), 0)), queries.new_empty((len(queries), 0), dtype=torch.int64)
         for block, kept in zip(slices(len(self.stock), self._block_rows), self._blocks, strict=True):
+            checkpoint()
             codes = kept.to(self._device, copy=len(allowed) > 0)
             if len(allowed):
                 barred = torch.from_numpy(~allowed[self.stock.rows(np.arange(block.start, block.stop))])
@@ -160,12 +168,26 @@ def _lowest(scores: torch.Tensor, count: int) -> tuple[torch.Tensor, torch.Tenso
 
 
 @contextmanager
-def _summing_in_float32() -> Iterator[None]:
+def _summing_in_float32(device: torch.device) -> Iterator[None]:
     """The bound needs float32 sums, whatever the caller's program has asked of PyTorch."""
     flags = torch.backends.cuda.matmul
-    before = flags.allow_fp16_reduced_precision_reduction, flags.allow_fp16_accumulation
-    flags.allow_fp16_reduced_precision_reduction = flags.allow_fp16_accumulation = False
+    # A flag that is off is left alone, because setting it also resets the caller's choice about split-K.
+    lax = [name for name in _HALF_SUM_FLAGS if getattr(flags, name)]
+    try:
+        for name in lax:
+            setattr(flags, name, False)
+        with torch.autocast(device.type, enabled=False):
+            yield
+    finally:
+        for name in lax:
+            setattr(flags, name, True)
+
+
+@contextmanager
+def _reporting_full_memory() -> Iterator[None]:
     try:
         yield
-    finally:
-        flags.allow_fp16_reduced_precision_reduction, flags.allow_fp16_accumulation = before
+    except torch.OutOfMemoryError:
+        raise UnavailableError(
+            'The GPU has run out of memory. A search needs about 2 GB free: release some, or use device="cpu".'
+        ) from None

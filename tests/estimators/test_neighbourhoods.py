@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
@@ -118,3 +119,26 @@ def test_outliers_beside_duplicates(unit):
 
 def test_identical_rows_are_no_outliers():
     assert_array_equal(LocalOutlierFactor(2).fit(np.ones((5, 2))).negative_outlier_factor_, -1)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_precomputed_distances_take_the_same_filters(form):
+    model, query = NearestNeighbors(metric="precomputed").fit(form(np.ones((3, 3)))), form([[1.0, 2.0, 3.0]])
+    assert model.radius_neighbors(query, 9, False, allowed=[])[0].tolist() == []
+    assert model.radius_neighbors(query, 9, False, allowed={2, 0})[0].tolist() == [0, 2]
+    with pytest.raises(InputError, match="no row -1"):
+        model.radius_neighbors(query, 9, allowed=[-1])
+    with pytest.raises(InputError, match="radius"):
+        model.radius_neighbors(query, [1, 2])
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_outlier_factors_keep_a_frames_precision(dtype):
+    frame = pd.DataFrame({"dtype": [0, 1, 3, 30]}, dtype=dtype)
+    assert LocalOutlierFactor(2).fit(frame).negative_outlier_factor_.dtype == dtype
+
+
+@pytest.mark.parametrize("setting", [{"p": [1]}, {"metric_params": 3}])
+def test_a_metric_setting_of_the_wrong_type(setting):
+    with pytest.raises(InputError, match=f"{next(iter(setting))} must be"):
+        NearestNeighbors(**setting).fit(X)

@@ -8,11 +8,14 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 from sklearn import neighbors
 from sklearn.base import clone
+from sklearn.ensemble import BaggingRegressor
+from sklearn.pipeline import make_pipeline
 
 from nearkin import (
     InputError,
     KNeighborsClassifier,
     KNeighborsRegressor,
+    KNeighborsTransformer,
     RadiusNeighborsClassifier,
     RadiusNeighborsRegressor,
 )
@@ -226,3 +229,45 @@ def test_search_settings_reach_the_index(data):
     for setting in ({"recall": 7}, {"engine": "steam"}, {"device": "abacus"}):
         with pytest.raises(InputError, match=next(iter(setting))):
             KNeighborsRegressor(**setting).fit(X, y)
+
+
+@pytest.mark.parametrize("weights", [lambda d: 1.01 - d / d[:, -1:], lambda d: np.ones(d.shape) * [5, 4, 3, 2, 1]])
+def test_a_weights_function_sees_each_copy_that_votes(data, weights):
+    """Bagging repeats the rows for scikit-learn's regressor, and passes the repeats to ours as sample_weight."""
+    X, y, _, queries = data
+    ours, theirs = (
+        BaggingRegressor(Model(weights=weights), 3, random_state=0).fit(X, y).predict(queries)
+        for Model in (KNeighborsRegressor, neighbors.KNeighborsRegressor)
+    )
+    assert_allclose(ours, theirs)
+
+
+@pytest.mark.parametrize("k", [1, 5, "auto"])
+def test_normalised_sample_weights_are_refused(data, k):
+    X, y, _, _ = data
+    with pytest.raises(InputError, match="sums to 1"):
+        KNeighborsRegressor(k).fit(X, y, np.full(len(y), 1 / len(y)))
+
+
+@pytest.mark.parametrize("names", [("1", "2"), (False, True), (1.0, 2.0), np.array([1, 2], "datetime64[D]").tolist()])
+def test_class_weight_finds_any_kind_of_class(names):
+    y = np.array([names[0], names[1]], "datetime64[D]" if hasattr(names[0], "year") else None)
+    model = KNeighborsClassifier(2, class_weight={names[1]: 3}).fit(column(0, 1), y)
+    assert_allclose(model.predict_proba(column(0)), [[0.25, 0.75]])
+
+
+@pytest.mark.parametrize(("class_weight", "message"), [({"c": 2}, "names 'c'"), ({"a": "heavy"}, "a number")])
+def test_a_mistaken_class_weight(class_weight, message):
+    with pytest.raises(InputError, match=message):
+        KNeighborsClassifier(class_weight=class_weight).fit(column(0, 1), ["a", "b"])
+
+
+@pytest.mark.parametrize("listed", [3, 10])
+@pytest.mark.parametrize("weights", ["uniform", "gaussian"])
+def test_automatic_k_stays_within_a_precomputed_graph(data, listed, weights):
+    X, y, _, queries = data
+    model = KNeighborsRegressor("auto", weights=weights, metric="precomputed")
+    estimates = make_pipeline(KNeighborsTransformer(n_neighbors=listed), model).fit(X, y).predict(queries)
+    assert len(model.curve_["k"]) == listed
+    direct = KNeighborsRegressor(model.n_neighbors_, weights=weights, bandwidth=getattr(model, "bandwidth_", None))
+    assert_allclose(estimates, direct.fit(X, y).predict(queries))

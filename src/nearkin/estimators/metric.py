@@ -1,12 +1,15 @@
 """Turns scikit-learn's ways of naming a distance into the index's."""
 
 import warnings
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from scipy.spatial.distance import mahalanobis
 from sklearn.metrics import DistanceMetric
+
+from nearkin.estimators.checks import SettingTypeError
 
 _NAMED_POWERS = {1: "manhattan", 2: "euclidean", np.inf: "chebyshev"}
 
@@ -23,13 +26,15 @@ class _PairDistance:
 
 def effective_metric(metric: Any, p: float | None, metric_params: dict[str, Any] | None) -> tuple[Any, dict[str, Any]]:
     """The metric and its settings as scikit-learn reports them."""
+    if not isinstance(metric_params, Mapping | None):
+        raise SettingTypeError(f"metric_params must be a dictionary, not {metric_params!r}.")
     params = dict(metric_params or {})
     if "p" in params and p is not None:
         warnings.warn("Parameter p is found in metric_params, so the p argument is ignored.", SyntaxWarning, 4)
     if metric not in ("minkowski", "p"):
         return metric, params
     power, weights = params.pop("p", 2 if p is None else p), params.pop("w", None)
-    if weights is None and power in _NAMED_POWERS:
+    if weights is None and isinstance(power, int | float | np.number) and power in _NAMED_POWERS:
         return _NAMED_POWERS[power], params
     return metric, {**params, "p": power, "w": weights}
 

@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nearkin.errors import InputError
-from nearkin.estimators.predicting import Classifier, Predictor, Regressor
+from nearkin.estimators.precomputed import Precomputed
+from nearkin.estimators.predicting import Classifier, Predictor, Regressor, per_output
 from nearkin.estimators.searching import KNeighborsMixin
 from nearkin.voting import KERNELS, Votes, Weighting, held_out_curve
 
@@ -15,6 +16,8 @@ from nearkin.voting import KERNELS, Votes, Weighting, held_out_curve
 _SEARCHES = ((50, 20_000), (200, 10_000), (800, 4_000))
 # Kernel widths to try, as multiples of the typical distance to a near neighbour.
 _WIDTHS = 2.0 ** np.arange(-4, 2)
+# Among this many rows, weights that sum to 1 were normalised, and are not meant as fractions of one row.
+_MANY_ROWS = 20
 
 
 class _KNeighborsPredictor(KNeighborsMixin, Predictor):
@@ -39,6 +42,7 @@ class _KNeighborsPredictor(KNeighborsMixin, Predictor):
         return found.votes(k, self._weighting())
 
     def _tune(self) -> None:
+        self._check_weights_are_copies()
         for name in ("curve_", "bandwidth_"):
             self.__dict__.pop(name, None)
         self.n_neighbors_: int = self.n_neighbors
@@ -54,10 +58,22 @@ class _KNeighborsPredictor(KNeighborsMixin, Predictor):
         if self.weights in KERNELS:
             self.bandwidth_ = weighting.width
 
+    def _check_weights_are_copies(self) -> None:
+        if abs(self._electorate.total - 1) < 1e-6 and self.n_samples_fit_ >= _MANY_ROWS:
+            raise InputError(
+                "sample_weight sums to 1, but a weight counts as copies of its row, so all rows together would be "
+                "one neighbour. Pass sample_weight / sample_weight.mean()."
+            )
+
+    def _searchable(self, k: int) -> int:
+        """k, or less if a precomputed graph lists fewer neighbours."""
+        return max(1, min(k, self._index.most_neighbours)) if isinstance(self._index, Precomputed) else k
+
     def _choose_k(self, weightings: list[Weighting]) -> Weighting:
         for largest_k, most_rows in _SEARCHES:
+            depth = self._searchable(largest_k)
             curve = held_out_curve(
-                self._electorate, self._targets, largest_k, weightings, most_rows=most_rows, n_threads=self.n_jobs
+                self._electorate, self._targets, depth, weightings, most_rows=most_rows, n_threads=self.n_jobs
             )
             self.n_neighbors_, weighting = curve.best()
             if self.n_neighbors_ <= 0.8 * largest_k or len(curve.k) < largest_k:
@@ -73,7 +89,7 @@ class _KNeighborsPredictor(KNeighborsMixin, Predictor):
 
     def _kernels(self) -> list[Weighting]:
         rows = self._electorate.rows
-        k = max(1, min(5 if self._chooses_k else self._k, int(self._electorate.total)))
+        k = max(1, min(self._searchable(5) if self._chooses_k else self._k, int(self._electorate.total)))
         distances = self._electorate.held_out(rows[:: 1 + len(rows) // 1000], k).distances
         apart = distances[(distances > 0) & np.isfinite(distances)]
         typical = np.median(apart) if len(apart) else 1.0
@@ -104,10 +120,7 @@ class KNeighborsClassifier(Classifier, _KNeighborsPredictor):
         return self._partial_fit(X, y, sample_weight, classes)
 
     def _class_weights(self, n_outputs: int) -> list[Any]:
-        settings = self.class_weight if isinstance(self.class_weight, list) else [self.class_weight] * n_outputs
-        if len(settings) != n_outputs:
-            raise InputError(f"class_weight needs an entry for each of the {n_outputs} columns of y.")
-        return settings
+        return per_output("class_weight", self.class_weight, n_outputs, shared=not isinstance(self.class_weight, list))
 
 
 @dataclass(eq=False, repr=False)

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import OutlierMixin
 from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
 
 from nearkin.errors import InputError
 from nearkin.estimators.checks import check_choice, check_count
@@ -52,7 +53,7 @@ class LocalOutlierFactor(OutlierMixin, KNeighborsMixin):
         distances, rows = self.kneighbors(None, self.n_neighbors_)
         self._k_distances = self._distinct_k_distances(distances, rows)
         self._reaches = self._mean_reach(distances, rows)
-        self.negative_outlier_factor_ = _like(X, self._scores(self._reaches, rows))
+        self.negative_outlier_factor_ = _in_precision_of(X, self._scores(self._reaches, rows))
         share = self.contamination
         self.offset_ = -1.5 if isinstance(share, str) else np.percentile(self.negative_outlier_factor_, 100 * share)
         return self
@@ -77,10 +78,10 @@ class LocalOutlierFactor(OutlierMixin, KNeighborsMixin):
     def score_samples(self, X: Any) -> NDArray:
         """The negative outlier factor of new rows."""
         distances, rows = self.kneighbors(X, self.__dict__.get("n_neighbors_"))
-        return _like(X, self._scores(self._mean_reach(distances, rows), rows))
+        return _in_precision_of(X, self._scores(self._mean_reach(distances, rows), rows))
 
     def _predict(self, X: Any = None) -> NDArray:
-        self._queries(None)
+        check_is_fitted(self)
         margins = self.negative_outlier_factor_ - self.offset_ if X is None else self.decision_function(X)
         return np.where(margins < 0, -1, 1)
 
@@ -100,9 +101,8 @@ class LocalOutlierFactor(OutlierMixin, KNeighborsMixin):
             distinct = np.flatnonzero(firsts == own)
             points, which = np.unique(firsts[crowded], return_inverse=True)
             depth = min(self.n_neighbors_ + 1, len(distinct))
-            k_distances[crowded] = self._index.search(self._index.vectors(points), depth, allowed=distinct)[0][
-                which, -1
-            ]
+            to_distinct, _ = self._index.search(self._index.vectors(points), depth, allowed=distinct)
+            k_distances[crowded] = to_distinct[which, -1]
         # A sparse graph may list no distinct point, and identical rows have none.
         apart = k_distances[k_distances > 0]
         return np.where(k_distances > 0, k_distances, np.median(apart) if len(apart) else 1.0)
@@ -117,5 +117,6 @@ class LocalOutlierFactor(OutlierMixin, KNeighborsMixin):
         return -np.where(np.isnan(ratios), 1.0, ratios).mean(axis=1)
 
 
-def _like(X: Any, scores: NDArray) -> NDArray:
-    return scores.astype(np.float32) if getattr(X, "dtype", None) == np.float32 else scores
+def _in_precision_of(X: Any, scores: NDArray) -> NDArray:
+    dtypes = X.dtypes if hasattr(X, "columns") and hasattr(X, "dtypes") else [getattr(X, "dtype", None)]
+    return scores.astype(np.float32) if all(str(dtype).lower() == "float32" for dtype in dtypes) else scores

@@ -10,6 +10,7 @@ from sklearn.utils import check_array
 from nearkin.errors import InputError
 from nearkin.estimators.checks import SettingTypeError
 from nearkin.search import Index, Ragged
+from nearkin.search.inputs import as_allowed, as_radii
 from nearkin.voting import runs
 
 
@@ -44,6 +45,11 @@ class Precomputed:
     def is_graph(self) -> bool:
         return sparse.issparse(self._stored)
 
+    @property
+    def most_neighbours(self) -> int:
+        """How many other rows can be found for every training row."""
+        return int(np.diff(self._stored.indptr).min() if self.is_graph else len(self)) - 1
+
     def vectors(self, rows: NDArray | None = None) -> Any:
         if self.is_graph:
             return self._stored if rows is None else self._stored[rows]
@@ -72,33 +78,23 @@ class Precomputed:
         if self._is_dense(queries):
             return self._stored.within(queries, radius, allowed=self._mask(allowed))
         distances, rows, offsets = self._sorted(queries, allowed, 0)
-        return _up_to(distances, rows, offsets, np.broadcast_to(radius, len(offsets) - 1))
+        return _up_to(distances, rows, offsets, as_radii(radius, len(offsets) - 1))
 
     def _is_dense(self, queries: Any) -> bool:
         return not self.is_graph and not sparse.issparse(queries)
 
     def _mask(self, allowed: ArrayLike | None) -> NDArray | None:
-        if allowed is None:
+        mask = as_allowed(allowed, len(self._live))
+        if mask is None:
             return None if self._live.all() else self._live
-        mask = np.zeros_like(self._live)
-        try:
-            mask[np.asarray(allowed)] = True
-        except IndexError:
-            raise InputError(f"allowed must be a mask over the {len(mask)} rows, or their numbers.") from None
         return mask & self._live
 
     def _sorted(self, queries: Any, allowed: ArrayLike | None, k: int) -> tuple[NDArray, NDArray, NDArray]:
         """Each query's candidates by distance and row, as flat distances, flat rows and offsets."""
-        graph = self._stored if queries is None else queries
+        distances, rows, offsets = _entries(self._stored if queries is None else queries)
         fewest = k + 1 if k and queries is None else k  # a training row's list includes itself
-        if sparse.issparse(graph):
-            distances, rows, offsets = graph.data, graph.indices, graph.indptr
-        else:
-            distances, rows = graph.ravel(), np.tile(np.arange(graph.shape[1]), len(graph))
-            offsets = np.arange(len(graph) + 1) * graph.shape[1]
-        found = distances.astype(np.float64), rows.astype(np.int64), offsets.astype(np.int64)
-        mask = self._mask(allowed)
-        distances, rows, offsets = found if mask is None else _kept(*found, mask[rows])
+        if (mask := self._mask(allowed)) is not None:
+            distances, rows, offsets = _kept(distances, rows, offsets, mask[rows])
         if (least := np.diff(offsets).min()) < fewest:
             raise InputError(
                 f"{fewest} neighbors per samples are required, but some samples have only {least} in the precomputed "
@@ -111,6 +107,13 @@ class Precomputed:
             return distances, rows, offsets
         order = np.lexsort((rows, distances, owners))
         return distances[order], rows[order], offsets
+
+
+def _entries(graph: Any) -> tuple[NDArray, NDArray, NDArray]:
+    if sparse.issparse(graph):
+        return graph.data.astype(np.float64), graph.indices.astype(np.int64), graph.indptr.astype(np.int64)
+    n_queries, n_rows = graph.shape
+    return graph.astype(np.float64).ravel(), np.tile(np.arange(n_rows), n_queries), np.arange(n_queries + 1) * n_rows
 
 
 def _kept(distances: NDArray, rows: NDArray, offsets: NDArray, keep: NDArray) -> tuple[NDArray, NDArray, NDArray]:

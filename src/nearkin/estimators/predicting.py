@@ -10,7 +10,6 @@ from scipy import sparse
 from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
 from sklearn.exceptions import DataConversionWarning
 from sklearn.utils import Tags
-from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 
 from nearkin.errors import InputError
@@ -138,7 +137,8 @@ class Classifier(ClassifierMixin, Predictor):
         n_outputs = y.shape[1]
         if adding and n_outputs != len(self._targets):
             raise InputError(f"y has {n_outputs} columns, but had {len(self._targets)} in fit.")
-        declared, class_weights = _per_output("classes", classes, n_outputs), self._class_weights(n_outputs)
+        declared = per_output("classes", classes, n_outputs, shared=n_outputs == 1 or classes is None)
+        class_weights = self._class_weights(n_outputs)
         all_names, targets = [], []
         for output in range(n_outputs):
             names, codes = np.unique(y[:, output], return_inverse=True)
@@ -204,8 +204,9 @@ class Regressor(RegressorMixin, Predictor):
         self._targets: list[Values] = [Values(y)]
 
 
-def _per_output(name: str, setting: Any, n_outputs: int) -> list[Any]:
-    if n_outputs == 1 or setting is None:
+def per_output(name: str, setting: Any, n_outputs: int, *, shared: bool) -> list[Any]:
+    """An entry for each column of y, from a setting that they share or that already lists one each."""
+    if shared:
         return [setting] * n_outputs
     if len(setting) != n_outputs:
         raise InputError(f"{name} needs an entry for each of the {n_outputs} columns of y.")
@@ -225,7 +226,21 @@ def _class_weight(setting: Any, names: NDArray, codes: NDArray, copies: NDArray)
     if setting is None:
         return None
     if isinstance(setting, dict):
-        return compute_class_weight(setting, classes=names, y=names)
+        return _looked_up(setting, names.tolist())
     if setting != "balanced":
         raise InputError(f'class_weight must be "balanced" or a dictionary from class to weight, not {setting!r}.')
     return balanced_class_weight(codes, len(names), copies)
+
+
+def _looked_up(class_weight: dict[Any, Any], names: list[Any]) -> NDArray:
+    """Each class's weight, or 1. scikit-learn's helper would look for the class "1" under the number 1."""
+    unknown, unweighted = class_weight.keys() - set(names), set(names) - class_weight.keys()
+    if unknown and unweighted:
+        raise InputError(
+            f"class_weight names {unknown.pop()!r}, which is not in y, and omits {unweighted.pop()!r}. "
+            "Correct the name, or give every class a weight."
+        )
+    weights = np.array([class_weight.get(name, 1) for name in names])
+    if weights.dtype.kind not in "fiub":
+        raise InputError(f"class_weight must give each class a number, not {class_weight!r}.")
+    return weights

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from nearkin.errors import InputError
 from nearkin.estimators.checks import SettingTypeError
-from nearkin.estimators.predicting import Classifier, Predictor, Regressor
+from nearkin.estimators.predicting import Classifier, Predictor, Regressor, per_output
 from nearkin.estimators.searching import RadiusNeighborsMixin
 from nearkin.voting import KERNELS, Votes
 
@@ -55,9 +55,7 @@ class RadiusNeighborsClassifier(Classifier, _RadiusPredictor):
         given, outputs = self.outlier_label, list(zip(self._names, self._targets, strict=True))
         if isinstance(given, str) and given == "most_frequent":
             return [names[np.bincount(target.codes).argmax()] for names, target in outputs]
-        labels = [given] * len(outputs) if np.isscalar(given) else list(given)
-        if len(labels) != len(outputs):
-            raise InputError(f"outlier_label has {len(labels)} entries, but y has {len(outputs)} columns.")
+        labels = per_output("outlier_label", given, len(outputs), shared=np.isscalar(given))
         for names, label in zip(self._names, labels, strict=True):
             if not np.isscalar(label) or isinstance(label, str) != isinstance(names[0], str):
                 raise SettingTypeError(f"outlier_label must be one label like {names[0]} per output, not {label!r}.")

@@ -71,7 +71,7 @@ def held_out_curve(
     with_own, without = electorate.around(rows, largest_k, groups)
     if groups is not None:
         with_own = electorate.neighbours(electorate.vectors(rows), largest_k)
-    truths = [each.codes[rows] if isinstance(each, Classes) else each.values[rows] for each in targets]  # type: ignore[attr-defined]
+    truths = [each.truth(rows) for each in targets]
     scoring = (targets, truths, electorate.copies[rows], largest_k, n_threads)
     return replace(_curve(without, weightings, *scoring), training=_curve(with_own, [UNIFORM], *scoring).held_out[0])
 

@@ -155,8 +155,10 @@ class Electorate:
         if not isinstance(k, (int, np.integer)) or isinstance(k, bool) or k < 1:
             raise InputError(f"k must be a whole number of at least 1, not {k!r}.")
         if k > self.total * (1 + ROUNDING):
-            weighted = "" if self.total == len(self.rows) else ", counting each as its sample weight"
-            raise InputError(f"k is {k}, but there are only {self.total:.10g} rows{weighted}. Lower k, or add rows.")
+            ending = ". Lower k, or add rows."
+            if self.total != len(self.rows):
+                ending = ", counting each as its sample weight. Lower k, or scale the weights up."
+            raise InputError(f"k is {k}, but there are only {self.total:.10g} rows{ending}")
 
     def _group_codes(self, groups: ArrayLike) -> Ints:
         if np.shape(groups) != self.copies.shape:

@@ -33,6 +33,8 @@ class Neighbours:
         shares = self._shares(k)
         if weighting.kind == "uniform":
             return Votes(self, shares, shares)
+        if callable(weighting.kind) and k is not None:
+            return Votes(self, shares, shares * self._weights_by_seat(shares, k, weighting))
         return Votes(self, shares, shares * weighting(self.distances, self.offsets))
 
     def reach(self, k: int) -> Floats:
@@ -59,6 +61,14 @@ class Neighbours:
             ids=np.concatenate([part.ids for part in parts]),
         )
         return joined.take(np.argsort(np.concatenate(positions)))
+
+    def _weights_by_seat(self, shares: Floats, k: int, weighting: Weighting) -> Floats:
+        """A user's function may use a voter's rank or the k-th distance, so it is shown one distance per seat."""
+        held = np.abs(shares * self.blocs.counts[self.ids])
+        seats = np.ceil(np.minimum(held, k) * (1 - kernels.ROUNDING)).astype(np.int64)
+        offsets = runs.offsets_of(seats)
+        weights = weighting(self.distances.repeat(seats), offsets[self.offsets])
+        return runs.sums(weights, offsets) / np.maximum(seats, 1)
 
     def _shares(self, k: int | None) -> Floats:
         if k is None:

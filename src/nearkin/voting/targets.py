@@ -59,6 +59,10 @@ class Target:
     def ballots(self, blocs: Blocs) -> Ballots:
         return blocs.summary(self, self._tables)[0]
 
+    def truth(self, rows: Ints) -> NDArray:
+        """These rows' own class codes or values."""
+        raise NotImplementedError
+
     def _ballots(self, blocs: Blocs) -> Ballots:
         raise NotImplementedError
 
@@ -130,6 +134,9 @@ class Classes(Target):
         """Each class's rank, the commonest first and then by code."""
         return np.argsort(np.argsort(-blocs.summary(self, self._sizes), kind="stable"))
 
+    def truth(self, rows: Ints) -> NDArray:
+        return self.codes[rows]
+
     def row_weights(self, rows: Ints) -> Floats:
         return self.class_weight[self.codes[rows]]
 
@@ -175,6 +182,9 @@ class Values(Target):
             for column in range(self.n_columns)
         ]
         return np.column_stack(answers).reshape(self.shape)
+
+    def truth(self, rows: Ints) -> NDArray:
+        return self.values[rows]
 
     def _reaching(self, votes: tuple[Votes, ...], column: int, share: float) -> Floats:
         """The least value with this share of the vote at or below it. Bisection never has to list a bloc's rows."""

@@ -35,7 +35,7 @@ def effective_metric(metric: Any, p: float | None, metric_params: dict[str, Any]
         return metric, params
     power, weights = params.pop("p", 2 if p is None else p), params.pop("w", None)
     if weights is None and isinstance(power, int | float | np.number) and power in _NAMED_POWERS:
-        return _NAMED_POWERS[power], params
+        return _NAMED_POWERS[float(power)], params
     return metric, {**params, "p": power, "w": weights}
 
 

@@ -132,7 +132,7 @@ def _show(model: "TableModel", queries: "Source", numbers: Any, top: int) -> Non
         near, count = precedents.nearest_lines(voters, at, top), int((voters.query == at).sum())
         if count > top and near.weight is not None:
             say(f"The top {top} of its {count:,} voters have {percent(near.weight.sum())} of the vote.", indent=2)
-        for sentence in on_agreement(compared, at, order):
+        for sentence in on_agreement(compared, at, summary):
             say(sentence, indent=2)
         precedents.show_side_by_side(near, at, summary.target, ids[at], order)
     tell(*on_odd_cells(answers.unseen, answers.unreadable))

@@ -81,9 +81,8 @@ def survey(model: TableModel, asked: Asked | None = None, most_known: int = MOST
     plane = plane_for(model, _taken(model.rows.inputs, positions))
     ballots, spots = [], []
     if asked is not None:
-        ballots = list(
-            _ballots(model, plane, len(asked.numbers), lambda lines: model.explain(asked.source.take(lines)))
-        )
+        source = asked.source
+        ballots = list(_ballots(model, plane, len(source), lambda lines: model.explain(source.take(lines))))
         asked = asked.only(np.arange(len(ballots)))
         spots.append(plane.spots(model.rows.read(model.state.layout.source(asked.source))))
     if len(model.rows) > 1:
@@ -130,8 +129,8 @@ def _count_votes(found: Precedents, plane: Plane) -> Iterator[Ballot]:
     target, gaps = found.known.answers, np.full(len(found.query), np.nan)
     if isinstance(plane, ColumnPlane) and plane.has_reach and len(gaps):
         for part in slices(len(gaps), 1 << 16):
-            pairs = _taken(found.queries, found.query[part]), _taken(found.known.inputs, found.positions[part])
-            gaps[part] = plane.gaps(*pairs)
+            gauge = plane.gauge(_taken(found.queries, found.query[part]))
+            gaps[part] = gauge(_taken(found.known.inputs, found.positions[part]))
     ends = np.searchsorted(found.query, np.arange(len(found.queries[0]) + 1))
     for own in map(slice, ends[:-1], ends[1:]):
         voters, weights = found.positions[own], found.weight[own]

@@ -12,7 +12,7 @@ from nearkin.report.wording import named
 from nearkin.tables import ClassScores, Outcomes, Summary, ValueScores
 from nearkin.tables.splits import sample
 
-_MOST_CLASSES, _MOST_COLUMNS, _MOST_DOTS, _MOST_STEPS = 26, 15, 2000, 400
+_MOST_CLASSES, _MOST_COLUMNS, _MOST_DOTS, _MOST_STEPS = 26, 15, 2000, 200
 _BINS, _FEWEST_IN_A_BIN = 10, 15
 _SHARES = {"tickformat": ".0%", "range": [-0.03, 1.03]}
 
@@ -50,7 +50,7 @@ def of_model(summary: Summary) -> Iterator[Chart]:
 
 def curve(k: Sequence[int], training: Sequence[float], held_out: Sequence[float], chosen: int, classes: bool) -> Chart:
     steps = np.unique(np.geomspace(1, len(k), _MOST_STEPS).round().astype(int)) - 1
-    steps = np.union1d(steps, np.flatnonzero(np.equal(k, chosen)))
+    steps = np.union1d(steps, np.flatnonzero(np.equal(k, chosen) | np.less(k, _MOST_STEPS)))
     ks, digits, few = np.take(k, steps), ".1%" if classes else ",.4~g", len(k) <= 20
     lines = [
         go.Scatter(
@@ -59,6 +59,7 @@ def curve(k: Sequence[int], training: Sequence[float], held_out: Sequence[float]
             name=name,
             mode="lines+markers" if few else "lines",
             line={"color": colour, "width": 2.5},
+            zorder=int(errors is held_out),
             hovertemplate=f"k = %{{x}}: %{{y:{digits}}}",
         )
         for name, errors, colour in [("Held-out rows", held_out, BLUE), ("Training rows, equal votes", training, GREY)]
@@ -187,7 +188,7 @@ def importances(summary: Summary) -> Chart:
     drawn = new_figure(
         [bars],
         xaxis={"visible": False, "range": [0, 1.18 * max(shares.values()) or 1]},
-        yaxis=named_ticks(map(named, shares)) | {"range": [max(len(shares), 5) - 0.5, -0.5], "ticklabelstandoff": 6},
+        yaxis=named_ticks(map(named, shares)) | {"range": [max(len(shares), 5) - 0.5, -0.5]},
         bargap=0.3,
     )
     reading = (

@@ -36,7 +36,7 @@ def contents(atlas: Atlas, decided: Predictions | None) -> dict[str, Any]:
     ]
     spots = np.vstack([atlas.spots, atlas.known_spots(known)[len(atlas.positions) :]])
     return {
-        "header": ["Row", *(visible(column.name) for column in columns)],
+        "header": ["Row", *(visible(wording.named(column.name)) for column in columns)],
         "target": 1 + len(model.rows.ids[:_MOST_IDS]),
         "colours": [[visible(name), colour] for name, colour in colours.items()],
         "asked": atlas.n_asked,
@@ -93,7 +93,7 @@ def _on_vote(ballot: Ballot, model: TableModel, places: dict[int, int], colours:
         top = [code for code in np.argsort(-shares, kind="stable")[:_MOST_BARS] if shares[code] > 0]
         tally = [[visible(levels[at]), wording.percent(shares[at]), colours.get(levels[at], GREY)] for at in top]
     else:
-        tally = [["Weighted mean", wording.figure(mean, 5), None] for mean in shares]
+        tally = [["Weighted mean", wording.figure(mean, 5), ""] for mean in shares]
     return {"voters": voters, "caption": caption, "tally": tally}
 
 

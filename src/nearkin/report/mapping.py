@@ -14,6 +14,7 @@ from nearkin.report.style import GREY, INK, VALUE_SCALE, class_colours, label, n
 from nearkin.report.wording import cell_text, named
 
 _FEW_DOTS = 60
+_CLEAR = "rgba(0,0,0,0)"
 
 
 def row_map(atlas: Atlas, chosen: int | None = None, asked_as: str = "Rows asked about") -> Chart:
@@ -23,7 +24,7 @@ def row_map(atlas: Atlas, chosen: int | None = None, asked_as: str = "Rows asked
     regions = [_regions(atlas, plane, bounds)] if isinstance(plane, ColumnPlane) else []
     xaxis, yaxis = (axis | {"range": ends} for axis, ends in zip(plane.axes(), bounds.tolist(), strict=True))
     drawn = new_figure(
-        [*regions, reach, *_known_dots(atlas), links, voters, *_asked_dots(atlas, asked_as), ring],
+        [*regions, *_known_dots(atlas), reach, links, voters, *_asked_dots(atlas, asked_as), ring],
         460,
         xaxis=xaxis,
         yaxis=yaxis,
@@ -72,16 +73,17 @@ def _known_dots(atlas: Atlas) -> Iterator[go.Scatter]:
         return
     others = np.ones(len(target), bool)
     for name, colour in class_colours(atlas.model.summary.classes).items():
-        own = target.values == target.levels.index(name)
+        code = target.levels.index(name)
+        own = target.values == code
         others &= ~own
-        yield _dots(atlas, dots[own], texts[own], look | {"color": colour}, name=label(name, 20))
+        yield _dots(atlas, dots[own], texts[own], look | {"color": colour}, name=label(name, 20), legendrank=code)
     if others.any():
         yield _dots(atlas, dots[others], texts[others], look | {"color": GREY}, name="(all others)")
 
 
 def _asked_dots(atlas: Atlas, name: str) -> Iterator[go.Scatter]:
     if atlas.asked is not None:
-        size = 13 if atlas.n_asked <= _FEW_DOTS else 8
+        size = 13 if atlas.n_asked <= 10 else 9
         look = {"symbol": "diamond", "size": size, "color": INK, "line": {"color": "white", "width": 1}}
         texts = [f"Row {number} of the new table" for number in atlas.asked.numbers]
         yield _dots(atlas, np.arange(atlas.n_asked), texts, look, name=name)
@@ -97,11 +99,13 @@ def _dots(atlas: Atlas, dots: np.ndarray, texts: Any, marker: dict[str, Any], **
 def _selection(atlas: Atlas, chosen: int | None) -> list[go.Scatter]:
     """The traces that mark one dot and its voters. The page's script finds them by name, and moves them."""
     reach = links = voters = ring = np.empty((0, 2))
+    target, colours, fills = atlas.model.rows.answers, class_colours(atlas.model.summary.classes), []
     if chosen is not None:
         ring, voters = atlas.spots[[chosen]], atlas.known_spots(atlas.ballots[chosen].voters)
+        fills = [colours.get(vote, _CLEAR) for vote in target.take(atlas.ballots[chosen].voters).to_numpy()]
         links = np.stack(np.broadcast_arrays(ring, voters, np.nan), axis=1).reshape(-1, 2)
         reach = reach if atlas.outlines is None else atlas.outlines[chosen]
-    size = 18 if len(atlas.positions) <= _FEW_DOTS else 11
+    size = 14 if len(atlas.positions) <= _FEW_DOTS else 10
 
     def trace(name: str, spots: np.ndarray, mode: str, **look: Any) -> go.Scatter:
         return go.Scatter(
@@ -109,14 +113,14 @@ def _selection(atlas: Atlas, chosen: int | None) -> list[go.Scatter]:
         )
 
     def rings(size: int, width: float) -> dict[str, Any]:
-        return {"size": size, "color": "rgba(0,0,0,0)", "line": {"color": INK, "width": width}}
+        return {"size": size, "color": _CLEAR, "line": {"color": INK, "width": width}}
 
-    shaded = {"fill": "toself", "fillcolor": "rgba(255,255,255,0.4)"}
+    shaded = {"fill": "toself", "fillcolor": "rgba(255,255,255,0.2)"}
     return [
         trace("reach", reach, "lines", line={"color": INK, "width": 1.3, "dash": "dot"}, **shaded),
         trace("links", links, "lines", line={"color": INK, "width": 1}),
-        trace("voters", voters, "markers", marker=rings(size, 1.3)),
-        trace("chosen", ring, "markers", marker=rings(size + 10, 2.5)),
+        trace("voters", voters, "markers", marker=rings(size, 1.5) | {"color": fills}),
+        trace("chosen", ring, "markers", marker=rings(size + 12, 2.5)),
     ]
 
 

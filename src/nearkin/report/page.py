@@ -57,12 +57,12 @@ def explanation_report(model: TableModel, source: Source, numbers: np.ndarray, t
     """`numbers` are the rows of `source` to explain. The first few are shown."""
     asked = Asked(source.take(numbers[:MOST_EXPLAINED]), numbers[:MOST_EXPLAINED])
     mapped, answers, compared = _map(model, asked), model.predict(asked.source), model.compare(asked.source)
-    order, dots = list(model.summary.importances), mapped["map"]["dots"][: mapped["map"]["asked"]]
+    summary, dots = model.summary, mapped["map"]["dots"][: mapped["map"]["asked"]]
     cases = [
-        {"number": numbers[at], "says": dot["says"], "agreement": list(wording.on_agreement(compared, at, order))}
+        {"number": numbers[at], "says": dot["says"], "agreement": list(wording.on_agreement(compared, at, summary))}
         for at, dot in enumerate(dots)
     ]
-    notes = [*source.notes, *wording.on_odd_cells(answers.unseen, answers.unreadable)]
+    notes = [*wording.on_threshold(summary), *source.notes, *wording.on_odd_cells(answers.unseen, answers.unreadable)]
     if len(cases) < len(numbers):
         notes.insert(0, f"These are the first {len(cases)} of {len(numbers):,} rows. Choose others with --row or --id.")
     return _common(model, table, notes) | mapped | {"kind": "Explanation", "cases": cases}
@@ -148,7 +148,7 @@ def _map(
     model: TableModel, asked: Asked | None = None, asked_as: str = "Rows asked about", rule: Any = None
 ) -> dict[str, Any]:
     atlas = survey(model, asked)
-    decided = atlas.asked and model.predict(atlas.asked.source, **rule or {})
+    decided = model.predict(atlas.asked.source, **rule or {}) if atlas.asked else None
     contents = inspector.contents(atlas, decided)
     while len(_as_json(contents)) > _MOST_MAP_BYTES and len(atlas.positions) > 1:
         atlas = atlas.halved()

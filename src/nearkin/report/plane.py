@@ -1,6 +1,6 @@
 """Where rows lie on the map: at their own two columns if there are only two, and otherwise in a projection."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -77,8 +77,8 @@ class ColumnPlane:
     def regions(self, bounds: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The centres of a grid's cells along each axis, and the model's prediction in each cell, by [y, x]."""
         xs, ys = (
-            np.arange(len(column.levels)) if column.coded else np.linspace(*ends, _CELLS_ALONG)
-            for column, ends in zip(self._known, bounds, strict=True)
+            np.arange(len(column.levels)) if column.coded else np.linspace(low, high, _CELLS_ALONG)
+            for column, (low, high) in zip(self._known, bounds, strict=True)
         )
         spots = np.column_stack([np.tile(xs, len(ys)), ys.repeat(len(xs))])
         table = dict.fromkeys(self._model.layouts[-1], np.zeros(len(spots)))
@@ -87,20 +87,18 @@ class ColumnPlane:
 
     @property
     def has_reach(self) -> bool:
-        """Whether the rows within a distance form one patch. Among three categories or more, none lies between."""
-        return self._distance.metric != "hamming" and all(len(column.levels) <= 2 for column in self._known)
+        """Whether the rows within a distance form one closed patch. Categories have no order to walk along."""
+        ordered = all(len(column.levels) <= 2 for column in self._known)
+        return ordered and self._distance.metric not in ("hamming", "cosine")
 
-    def gaps(self, left: Sequence[Column], right: Sequence[Column]) -> np.ndarray:
-        """A number that grows with the distance between row i on the left and row i on the right."""
-        if self._distance.metric == "cosine":
-            one, other = (self._distance.coordinates(side) for side in (left, right))
-            lengths = np.linalg.norm(one, axis=1) * np.linalg.norm(other, axis=1)
-            return 1 - np.sum(one * other, axis=1) / np.maximum(lengths, 1e-300)
-        if self._distance.metric == "learned":  # several times quicker than sharing the distance out by column
-            members = zip(self._distance.embed(left), self._distance.embed(right), strict=True)
-            return np.sum([np.linalg.norm(one - other, axis=1) for one, other in members], axis=0)
-        terms = self._distance.contributions(left, right)
-        return terms.max(axis=1) if self._distance.metric == "chebyshev" else terms.sum(axis=1)
+    def gauge(self, left: Sequence[Column]) -> Callable[[Sequence[Column]], np.ndarray]:
+        """A function of other rows, which grows with the distance between its row i and row i of `left`."""
+        distance = self._distance
+        if distance.metric == "learned":  # quicker than sharing the distance out by column
+            members = np.hstack(distance.embed(left))
+            return lambda right: np.linalg.norm(members - np.hstack(distance.embed(right)), axis=1)
+        combine: Any = np.max if distance.metric == "chebyshev" else np.sum
+        return lambda right: combine(distance.contributions(left, right), axis=1)
 
     def outlines(self, centres: np.ndarray, gaps: np.ndarray) -> np.ndarray:
         """Closed lines around these spots, each at its gap from the centre. The shape is (spots, corners, 2).
@@ -120,11 +118,11 @@ class ColumnPlane:
         """The step along each ray, from each centre, at which the gap is passed."""
         starts = centres.repeat(rays.shape[1], axis=0)
         rays = np.broadcast_to(rays, (len(centres), *rays.shape[1:]))
-        own, limits = self._rows_at(starts), gaps.repeat(rays.shape[1])
+        gauge, limits = self.gauge(self._rows_at(starts)), gaps.repeat(rays.shape[1])
         inside, outside = np.full(len(starts), _SHORTEST), np.full(len(starts), _LONGEST)
         for _ in range(_HALVINGS):
             middle = np.sqrt(inside * outside)
-            within = self.gaps(own, self._rows_at(starts + middle[:, None] * rays.reshape(-1, 2))) <= limits
+            within = gauge(self._rows_at(starts + middle[:, None] * rays.reshape(-1, 2))) <= limits
             inside, outside = np.where(within, middle, inside), np.where(within, outside, middle)
         return outside.reshape(*rays.shape[:2], 1) * rays
 

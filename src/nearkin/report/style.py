@@ -20,6 +20,8 @@ _AXIS = {
     "linecolor": RULE,
     "zeroline": False,
     "automargin": True,
+    "ticks": "",
+    "ticklabelstandoff": 5,
     "title": {"standoff": 10, "font": {"size": 13, "color": MUTED}},
 }
 _TEMPLATE = {

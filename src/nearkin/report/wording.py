@@ -1,7 +1,7 @@
 """The numbers and sentences that the terminal and the page both show."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
@@ -70,6 +70,10 @@ def on_method(summary: "Summary") -> Iterator[str]:
     else:
         scaling = "no scaling" if summary.scaling == "none" else f"{summary.scaling} scaling"
         yield f"The distance is {summary.metric}, with {scaling}."
+    yield from on_threshold(summary)
+
+
+def on_threshold(summary: "Summary") -> Iterator[str]:
     if summary.threshold is not None:
         yield f"It says {summary.positive!r} when that has a probability of at least {summary.threshold:g}."
 
@@ -102,20 +106,24 @@ def answer(answers: "Predictions", at: int) -> tuple[str, str]:
     return figure(answers.prediction[at], 5), f" (90% interval: {figure(lower)} to {figure(upper)})."
 
 
-def on_agreement(compared: Mapping[str, Any], query: int, order: Sequence[str]) -> Iterator[str]:
-    """Where one query and its voters agree and differ, from the model's `compare`. `order` ranks the columns."""
+def on_agreement(compared: Mapping[str, Any], query: int, summary: "Summary") -> Iterator[str]:
+    """Where one query and its voters agree and differ, from the model's `compare`. Influential columns come first."""
     own = {compared["column"][line]: line for line in (compared["query"] == query).nonzero()[0]}
-    agreement = {name: compared["agreement"][own[name]] for name in order}
-    alike = [named(name) for name in order if agreement[name] >= _AGREES][:5]
-    unlike = [own[name] for name in order if agreement[name] <= _DIFFERS]
-    # Voters of many kinds agree little, yet their typical value may be the query's own.
-    unlike = [line for line in unlike if compared["value"][line] != compared["voters"][line]][:3]
+    numbers = {column.name for column in summary.columns if column.kind == "number"}
+    alike = [name for name in summary.importances if compared["agreement"][own[name]] >= _AGREES][:5]
+    differs = (compared["agreement"] <= _DIFFERS) & (compared["value"] != compared["voters"])
+    unlike = [name for name in summary.importances if differs[own[name]]][:3]
     if alike:
-        yield f"The voters are like it in {', '.join(alike)}."
+        yield f"The voters are like it in {', '.join(map(named, alike))}."
     if unlike:
-        yield f"They differ in {', '.join(_difference(compared, line) for line in unlike)}."
+        yield f"They differ in {', '.join(_difference(compared, own[name], name in numbers) for name in unlike)}."
 
 
-def _difference(compared: Mapping[str, Any], line: int) -> str:
-    here, there = (shortened(compared[side][line] or "missing") for side in ("value", "voters"))
+def _difference(compared: Mapping[str, Any], line: int, numeric: bool) -> str:
+    here, there = compared["value"][line], compared["voters"][line]
+    if numeric and there:
+        if here and "e" not in here + there:  # a mean needs only one more decimal than the value beside it
+            there = cell_text(round(float(there), len(here.partition(".")[2]) + 1))
+        there = f"spread around {there}"
+    here, there = (shortened(text or "missing", 40) for text in (here, there))
     return f"{named(compared['column'][line])} ({here} here, {there} there)"

@@ -2,6 +2,7 @@
 "use strict";
 
 const { figures, map } = JSON.parse(document.getElementById("data").textContent);
+const CLEAR = "rgba(0,0,0,0)";
 const colours = new Map(map.colours);
 const section = document.getElementById("map");
 const plot = section.querySelector("[data-figure]");
@@ -57,9 +58,13 @@ function markOnMap(place) {
     voters,
     chosen: [own],
   };
-  const along = (axis) => Object.values(marks).map((spots) => spots.map((spot) => spot[axis]));
-  const traces = Object.keys(marks).map((name) => plot.data.findIndex((trace) => trace.meta === name));
-  Plotly.restyle(plot, { x: along(0), y: along(1) }, traces);
+  const trace = (name) => plot.data.find((one) => one.meta === name);
+  for (const [name, spots] of Object.entries(marks)) {
+    Object.assign(trace(name), { x: spots.map(([x]) => x), y: spots.map(([, y]) => y) });
+  }
+  // A voter that the sample left out has no dot of its own to show its class.
+  trace("voters").marker.color = map.dots[place].voters.map(([at]) => colours.get(map.rows[at][map.target]) ?? CLEAR);
+  Plotly.redraw(plot); // Plotly.restyle would turn an axis of dates into one of numbers
 }
 
 function choose(place) {

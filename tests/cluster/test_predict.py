@@ -81,4 +81,4 @@ def test_an_unreachable_scheduler(pets, closed_port, scheme):
 
 def test_a_missing_extra(pets, closed_port, monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
-    assert "pip install 'nearkin[dask]'" in refusal(pets, f"tcp://127.0.0.1:{closed_port}")
+    assert "nearkin[dask]" in refusal(pets, f"tcp://127.0.0.1:{closed_port}")

@@ -32,7 +32,7 @@ def connected(address: str) -> Iterator[Any]:
         import dask
         from distributed import Client
     except ImportError:
-        raise UnavailableError("--scheduler needs Dask. Install it with: pip install 'nearkin[dask]'") from None
+        raise UnavailableError("--scheduler needs Dask. Install nearkin with its dask extra: nearkin[dask].") from None
     from nearkin.search.shards import reporting_losses
 
     logging.getLogger("distributed").setLevel(logging.CRITICAL)  # it logs a traceback for errors that it also raises

@@ -11,7 +11,7 @@ from nearkin.kernels.codings import Coding, Encoding
 from nearkin.kernels.compiling import kernel
 from nearkin.kernels.emitting import F32, Memory, Value, emitted, loop, lowest_bit
 from nearkin.kernels.shortlist import Shortlists, set_limit, tighten
-from nearkin.kernels.tiles import BASE, FLAT, GATE, QUERY_TERMS, ROW_TERMS, SLACK, SPREAD
+from nearkin.kernels.tiles import BASE, FLAT, GATE, PENALTY, QUERY_TERMS, ROW_TERMS, SLACK, SPREAD
 
 _PANEL_BYTES = 96 << 10  # of codes, which stay in the second-level cache while every query passes over them
 
@@ -108,6 +108,7 @@ def scanner(coding: Coding) -> Any:
         vectors: np.ndarray,
         allowed: np.ndarray,
         trust: float,
+        proven: bool,
         slots: Slots,
         lists: Shortlists,
         closing: bool,
@@ -131,6 +132,9 @@ def scanner(coding: Coding) -> Any:
                     terms[slot],
                 )
                 interleave(codes[-1], words, codes[slot - slot % tile_queries], slot % tile_queries)
+                if not proven:  # allow for the likely rounding error, and not the worst
+                    terms[slot, SPREAD] += (1 - trust) * terms[slot, PENALTY]
+                    terms[slot, PENALTY] *= trust
                 set_limit(states[query], lists.power, lists.error)
                 terms[slot, GATE] = _gate(states[query].limit, terms[slot, BASE])
             for slot in range(count, count + tile_queries):

@@ -1,12 +1,14 @@
 """Approximate search: visit only as many groups as a sample of the queries shows to be needed."""
 
 import copy
+from bisect import bisect_left
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
 from nearkin.kernels.measuring import NO_ROW
-from nearkin.search.clusters import Clusters
+from nearkin.search.clusters import Clusters, lateness
 from nearkin.search.engine import Answers
 from nearkin.search.geometry import sample_rows
 
@@ -15,14 +17,19 @@ _SAMPLE_LIFETIME = 200_000  # queries, after which they may have drifted
 _MOST_VISITED_SHARE = 1 / 3  # past this, the exact scan is as fast
 
 
+class _Route(NamedTuple):
+    visits: int
+    latest: float = np.inf
+
+
 @dataclass(eq=False)
 class _Sample:
-    """Queries gathered from small batches under one mask, and the visits that they need for each k."""
+    """Queries gathered from small batches under one mask, and the route that they need for each k."""
 
     queries: np.ndarray
     allowed: np.ndarray | None
     age: int = 0
-    visits: dict[int, int] = field(default_factory=dict)
+    routes: dict[int, _Route] = field(default_factory=dict)
 
 
 class Approximate:
@@ -34,20 +41,20 @@ class Approximate:
         if np.isfinite(radii).any():
             return self._clusters.nearest(queries, k, radii, allowed)
         if len(queries) >= 4 * SAMPLE_QUERIES:
-            visits = self._visits_needed(queries[sample_rows(len(queries), SAMPLE_QUERIES)], k, allowed)
+            route = self._route_for(queries[sample_rows(len(queries), SAMPLE_QUERIES)], k, allowed)
         else:
-            visits = self._visits_for_few(queries, k, allowed)
-        if visits > _MOST_VISITED_SHARE * self._clusters.count:
+            route = self._route_for_few(queries, k, allowed)
+        if route.visits > _MOST_VISITED_SHARE * self._clusters.count:
             return self._clusters.nearest(queries, k, radii, allowed)
         engine = copy.copy(self._clusters)
-        engine.visits = visits
+        engine.visits, engine.latest = route
         answers = engine.nearest(queries, k, radii, allowed)
         short = np.flatnonzero(answers.rows[:, -1] == NO_ROW)  # the groups visited held fewer than k rows
         if len(short):
             answers.put(short, self._clusters.nearest(queries[short], k, radii[short], allowed))
         return answers
 
-    def _visits_for_few(self, queries: np.ndarray, k: int, allowed: np.ndarray | None) -> int:
+    def _route_for_few(self, queries: np.ndarray, k: int, allowed: np.ndarray | None) -> _Route:
         """A small batch is judged by a sample gathered over many, and is searched exactly until that is complete.
 
         Queries may be unlike the stored rows, or all alike for a while, so the stricter of the two kinds counts.
@@ -61,25 +68,37 @@ class Approximate:
         gathered = sample.queries
         if lacking := SAMPLE_QUERIES - len(gathered):
             sample.queries = np.concatenate([gathered, queries[sample_rows(len(queries), lacking)]])
-            return self._clusters.count
-        if k not in sample.visits:
+            return _Route(self._clusters.count)
+        if k not in sample.routes:
             stored = stock.data[stock.rows(sample_rows(len(stock), SAMPLE_QUERIES))]
-            needs = self._visits_needed(gathered, k, allowed), self._visits_needed(stored, k + 1, allowed)
-            sample.visits[k] = max(needs)
-        return sample.visits[k]
+            one, other = self._route_for(gathered, k, allowed), self._route_for(stored, k + 1, allowed)
+            sample.routes[k] = _Route(max(one.visits, other.visits), max(one.latest, other.latest))
+        return sample.routes[k]
 
-    def _visits_needed(self, sample: np.ndarray, k: int, allowed: np.ndarray | None) -> int:
-        """The fewest visits whose recall on the sample, less two standard errors, is within 0.005 of the request."""
+    def _route_for(self, sample: np.ndarray, k: int, allowed: np.ndarray | None) -> _Route:
+        """The shortest route whose recall on the sample, less two standard errors, is within 0.005 of the request.
+
+        The number of visits is set a little high, for the hard queries. The limit on lateness spares the easy ones.
+        """
         clusters = self._clusters
         truth = clusters.nearest(sample, k, np.full(len(sample), np.inf), allowed)
         if (truth.rows == NO_ROW).any():
-            return clusters.count
+            return _Route(clusters.count)
         counted = np.ones(truth.rows.shape, bool)
         counted[:, 0] = (truth.distances[:, 0] > 0) | (k == 1)  # a row finding itself proves nothing
-        places = np.argsort(clusters.ranked_groups(sample, np.arange(len(sample)), clusters.count), axis=1)
-        needed = np.take_along_axis(places, clusters.homes_of(truth.rows).astype(np.int64), axis=1) + 1
-        for visits in range(int(np.quantile(needed[counted], self._recall)), clusters.count):
-            recalls = (needed <= visits).mean(axis=1, where=counted)
-            if recalls.mean() - 2 * recalls.std() / len(recalls) ** 0.5 >= self._recall - 0.005:
-                return visits
-        return clusters.count
+        to_centres, groups = clusters.nearest_groups(clusters.embedded(sample), clusters.count)
+        places = np.take_along_axis(np.argsort(groups, axis=1), clusters.homes_of(truth.rows).astype(np.int64), axis=1)
+        # A search judges lateness by a reach that is at least this, and so can only visit more.
+        late = lateness(to_centres, clusters.stock.geometry.reach(truth.distances[:, -1]))
+
+        def least_enough(needs: np.ndarray, recall: float) -> float:
+            def is_enough(limit: float) -> bool:
+                recalls = (needs <= limit).mean(axis=1, where=counted)
+                return recalls.mean() - 2 * recalls.std() / len(recalls) ** 0.5 >= recall - 0.005
+
+            limits = np.unique(needs)
+            return limits[bisect_left(range(len(limits)), True, key=lambda at: is_enough(limits[at]))]
+
+        visits = int(least_enough(places + 1, self._recall + (1 - self._recall) / 6))
+        needs = np.where(places < visits, np.take_along_axis(late, places, axis=1), np.inf)
+        return _Route(visits, least_enough(needs, self._recall))

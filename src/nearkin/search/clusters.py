@@ -18,13 +18,13 @@ from nearkin.search.screening import Batch, Screening, Stock
 from nearkin.threads import run, slices
 
 CLUSTERED_NORMS = {"squares": ("euclidean", 2), "gaps": ("manhattan", 1), "widest": ("chebyshev", np.inf)}
-_NEAR_GROUPS = 8
+_NEAR_GROUPS = 6
 _CELLS_PER_TASK = 1 << 19
-_SAMPLE_PER_GROUP = 24
+_SAMPLE_PER_GROUP_AND_ROUND = 12
 
 
 class Clusters(Scan):
-    visits: int | None = None  # how many groups an approximate search visits
+    latest = np.inf  # an approximate search skips groups whose lateness is above this
 
     def __init__(
         self,
@@ -40,45 +40,46 @@ class Clusters(Scan):
         self._formula, self._order = CLUSTERED_NORMS[stock.geometry.norm]
         self._radii = np.full(count, -np.inf)
         super().__init__(stock, coding, fallback)
-        self.most_queries = int(np.clip((1 << 19) // self.width, 120, 2048))
+        self.most_queries, self.headroom = int(np.clip((1 << 19) // self.width, 120, 4096)), Screening.headroom
 
     def _group(self) -> tuple[Callable[[int], np.ndarray], np.ndarray, np.ndarray]:
         stock = self.stock
         sample, _ = stock.geometry.embed(
-            stock.data, stock.rows(sample_rows(len(stock), _SAMPLE_PER_GROUP * self.count))
+            stock.data,
+            stock.rows(sample_rows(len(stock), _SAMPLE_PER_GROUP_AND_ROUND * (self._rounds + 1) * self.count)),
         )
         centres = sample[sample_rows(len(sample), self.count)]
         for _ in range(self._rounds):
             self._to_centres = self._euclidean_engine(centres)
-            order, edges = _by_label(self._nearest_groups(sample, 1).rows[:, 0], self.count)
+            order, edges = _by_label(self.nearest_groups(sample, 1).rows[:, 0], self.count)
             used = np.flatnonzero(np.diff(edges))
             centres = centres.copy()
             centres[used] = np.add.reduceat(sample[order], edges[used]) / np.diff(edges)[used, None]
         self._to_centres = self._euclidean_engine(centres)
         self._centres = np.pad(centres, [(0, 0), (0, self.width - centres.shape[1])])
-        self._homes = self.ranked_groups(stock.data, stock.rows(np.arange(len(stock))), 1)[:, 0]
+        self._homes = self._find_homes(stock.data, stock.rows(np.arange(len(stock))))
         order, edges = _by_label(self._homes, self.count)
         return lambda group: order[edges[group] : edges[group + 1]], np.diff(edges), self._centres
 
     def _note_group(self, group: int, vectors: np.ndarray) -> None:
         self._radii[group] = np.linalg.norm(vectors - self._centres[group], self._order, axis=1).max() * (1 + 1e-9)
 
-    def _nearest_groups(self, vectors: np.ndarray, count: int) -> Answers:
+    def nearest_groups(self, vectors: np.ndarray, count: int) -> Answers:
         return self._to_centres.nearest(
             vectors[:, : self.stock.geometry.columns], count, np.full(len(vectors), np.inf), None
         )
 
-    def ranked_groups(self, data: np.ndarray, rows: np.ndarray, count: int) -> np.ndarray:
-        """For these rows of any data, the `count` groups with the nearest centres."""
+    def _find_homes(self, data: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """For these rows of any data, the group with the nearest centre."""
 
-        def rank_block(block: slice) -> np.ndarray:
-            vectors, _ = self.stock.geometry.embed(
-                data[rows[block]].astype(float, order="C"), np.arange(len(rows[block]))
-            )
-            return self._nearest_groups(vectors, count).rows.astype(np.uint16)
+        def find_block(block: slice) -> np.ndarray:
+            return self.nearest_groups(self.embedded(data[rows[block]]), 1).rows[:, 0].astype(np.uint16)
 
         blocks = slices(len(rows), max(256, min(1 << 13, _CELLS_PER_TASK // self.width)))
-        return np.concatenate(run(rank_block, blocks, self.stock.threads, "Grouping"))
+        return np.concatenate(run(find_block, blocks, self.stock.threads, "Grouping"))
+
+    def embedded(self, rows: np.ndarray) -> np.ndarray:
+        return self.stock.geometry.embed(rows.astype(float, order="C"), np.arange(len(rows)))[0]
 
     def homes_of(self, rows: np.ndarray) -> np.ndarray:
         return self._homes[rows if self.stock.members is None else np.searchsorted(self.stock.members, rows)]
@@ -88,16 +89,18 @@ class Clusters(Scan):
 
     def visiting_order(self, queries: np.ndarray) -> np.ndarray:
         """Queries with one home go together, and so fill the tiles of the same few groups."""
-        if len(queries) <= 2 * self.most_queries:
+        full_anyway = (self.visits or 0) * self.most_queries > 64 * self.count
+        if full_anyway or len(queries) <= 2 * self.most_queries:
             return super().visiting_order(queries)
-        return _by_label(self.ranked_groups(queries, np.arange(len(queries)), 1)[:, 0], self.count)[0]
+        return _by_label(self._find_homes(queries, np.arange(len(queries))), self.count)[0]
 
     def fill(self, batch: Batch) -> None:
         everyone, states = np.arange(len(batch.vectors)), batch.lists.states
-        distances, near = self._nearest_groups(batch.vectors, min(self.count, self.visits or _NEAR_GROUPS))
+        distances, near = self.nearest_groups(batch.vectors, min(self.count, self.visits or _NEAR_GROUPS))
         self._visit_each(batch, everyone, near[:, :1], True)
         if self.visits:
-            self._visit_each(batch, everyone, near[:, 1:_NEAR_GROUPS], False)
+            self._visit_each(batch, everyone, near[:, 1:_NEAR_GROUPS], True)
+            near[lateness(distances, states["reach"]) > self.latest] = self.count
             self._visit_each(batch, everyone, near[:, _NEAR_GROUPS:], True)
             return
         self._visit_each(batch, everyone, self._needed(batch, everyone, near[:, 1:].copy(), near[:, 0]), True)
@@ -121,6 +124,12 @@ class Clusters(Scan):
         visitors = queries[order[: edges[-2]] // max(1, visits.shape[1])]
         spans = np.column_stack([edges[:-2], edges[1:-1]])
         self._visit(batch, self._groups, visitors, spans, np.full(self.count, batch.lists.rank), closing)
+
+
+def lateness(to_centres: np.ndarray, reaches: np.ndarray) -> np.ndarray:
+    """How unpromising each of a query's groups is: its place, times its squared distance beyond the first's."""
+    excess = np.square(to_centres) - np.square(to_centres[:, :1])
+    return excess * np.arange(to_centres.shape[1]) / (np.square(reaches[:, None]) + 1e-30)
 
 
 def _by_label(labels: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:

@@ -149,10 +149,10 @@ class Planner:
         return None if self._tree_lost else tree
 
     def _approximate_if_best(self, shop: Workshop) -> Engine | None:
-        recall, count = self._settings.recall, int(min(self._rows / 160, 3 * self._rows**0.5, 16384))
-        if recall is None or recall == 1 or not shop.can_cluster or count < 64 or self._asked < 4 * count + 3000:
+        recall, count = self._settings.recall, int(min(self._rows / 160, self._rows**0.5))
+        if recall is None or recall == 1 or not shop.can_cluster or count < 64 or self._asked < 8 * count + 3000:
             return None
-        return Approximate(shop.clusters(count, rounds=3), recall)
+        return Approximate(shop.clusters(count, rounds=6), recall)
 
     def _clusters_if_best(self, shop: Workshop) -> Engine | None:
         """Groups pay when near rows are far nearer than typical ones, and the queries outnumber the groups."""

@@ -24,6 +24,8 @@ _WORDS_WORTH_A_THREAD = 1 << 19
 
 
 class Scan(Screening):
+    visits: int | None = None  # the most groups that a query visits, in an approximate search
+
     def __init__(self, stock: Stock, coding: Coding, fallback: Callable[[int], Engine]) -> None:
         super().__init__(stock, fallback)
         geometry, self._coding = stock.geometry, coding
@@ -129,7 +131,7 @@ class Scan(Screening):
     ) -> None:
         busiest = len(batch.vectors)  # no query visits a group twice
         # Rounding errors point every way, so their effect is about the worst case over the root of the columns.
-        trust = min(1.0, 8 / self.stock.geometry.columns**0.5) if batch.bold else 1.0
+        trust = min(1.0, 2.5 / self.stock.geometry.columns**0.5) if batch.bold else 1.0
         slots, group_words = (
             self._slots(busiest),
             len(self.stock) // len(self._coded.steps) * self._words * self._coding.cost,
@@ -138,7 +140,9 @@ class Scan(Screening):
             checkpoint()
             last = closing and part.stop == len(groups)
             plan = groups[part], visitors, spans[part], ranks[part]
-            self._scan(self._coded, *plan, batch.vectors, batch.allowed, trust, slots, batch.lists, last)
+            self._scan(
+                self._coded, *plan, batch.vectors, batch.allowed, trust, self.visits is None, slots, batch.lists, last
+            )
 
 
 @lru_cache(maxsize=64)

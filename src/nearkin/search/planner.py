@@ -150,7 +150,7 @@ class Planner:
 
     def _approximate_if_best(self, shop: Workshop) -> Engine | None:
         recall, count = self._settings.recall, int(min(self._rows / 160, self._rows**0.5))
-        if recall is None or recall == 1 or not shop.can_cluster or count < 64 or self._asked < 8 * count + 3000:
+        if recall is None or recall == 1 or not shop.can_cluster or count < 64 or self._asked < 4 * count + 3000:
             return None
         return Approximate(shop.clusters(count, rounds=6), recall)
 

@@ -262,7 +262,7 @@ class Codes(Counted):
 class Bits(Counted):
     """Hamming distance on whether each value is zero. Where a table counts the bits, a byte holds only four."""
 
-    extra_registers = 2
+    extra_registers = 1
 
     def __init__(self, instructions: InstructionSet) -> None:
         super().__init__(instructions)

@@ -40,7 +40,8 @@ class Clusters(Scan):
         self._formula, self._order = CLUSTERED_NORMS[stock.geometry.norm]
         self._radii = np.full(count, -np.inf)
         super().__init__(stock, coding, fallback)
-        self.most_queries, self.headroom = int(np.clip((1 << 19) // self.width, 120, 4096)), Screening.headroom
+        self.most_queries = int(np.clip(min((1 << 19) // self.width, (1 << 21) // count), 120, 4096))
+        self.headroom = Screening.headroom
 
     def _group(self) -> tuple[Callable[[int], np.ndarray], np.ndarray, np.ndarray]:
         stock = self.stock

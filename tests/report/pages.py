@@ -67,9 +67,16 @@ def opened(browser, path, width=1280):
 def click_dot(page, trace, point):
     """Click with the mouse where the map draws a dot. Traces are counted among those that have dots."""
     dot = page.locator("#map .scatterlayer .trace:has(.point)").nth(trace).locator(".point").nth(point)
-    page.locator("#map [data-figure]").scroll_into_view_if_needed()
-    box = dot.bounding_box()
-    page.mouse.move(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2)
-    page.wait_for_selector("#map .hovertext")
+    for _ in range(200):  # a late redraw clears the label and may move the dot, so keep aiming, as a hand does
+        page.locator("#map [data-figure]").scroll_into_view_if_needed()
+        if box := dot.bounding_box():
+            x, y = box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+            page.mouse.move(x + 1, y)
+            page.mouse.move(x, y)
+        page.wait_for_timeout(300)
+        if page.locator("#map .hovertext").count():
+            break
+    else:
+        raise AssertionError("Pointing at the dot showed no label.")
     page.mouse.down()
     page.mouse.up()

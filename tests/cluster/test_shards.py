@@ -165,8 +165,12 @@ def test_shards_stay_put_and_the_client_never_holds_them(client, monkeypatch):
     data = da.random.default_rng(0).random((2_000, 2_000), chunks=(100, -1))
     nearkin.KNeighborsRegressor(1).fit(data[:9], np.zeros(9)).predict(None)  # loads what the client needs
 
+    # Workers let go of earlier indexes in their own time.
+    earlier = {key for keys in client.run(lambda dask_worker: list(dask_worker.data)).values() for key in keys}
+
     def engines(dask_worker):
-        return [id(value.engine) for value in dask_worker.data.values() if hasattr(value, "engine")]
+        held = [getattr(value, "__dict__", {}) for key, value in dask_worker.data.items() if key not in earlier]
+        return [id(fields["engine"]) for fields in held if "engine" in fields]  # asking for it would build it
 
     tracemalloc.start()
     try:

@@ -1,7 +1,9 @@
 import os
 import pickle
+import tempfile
 import time
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -11,6 +13,7 @@ from nearkin import Index
 from nearkin.errors import InputError, UnavailableError
 
 da = pytest.importorskip("dask.array")
+distributed = pytest.importorskip("distributed")
 shards = pytest.importorskip("nearkin.search.shards")
 
 RNG = np.random.default_rng(0)
@@ -121,6 +124,11 @@ def test_refusals(client, make, message):
         make()
 
 
+def test_a_missing_gpu_is_reported_when_the_index_is_made(client):
+    with pytest.raises(UnavailableError, match=r"no GPU|needs PyTorch"):
+        Index(da.from_array(DATA), device="cuda:99")
+
+
 def test_a_closed_cluster_is_reported(client):
     index = Index(da.from_array(DATA))
     client.close()
@@ -160,30 +168,83 @@ def test_estimators_check_shapes(client):
         nearkin.NearestNeighbors().fit(da.from_array(DATA)).kneighbors(da.zeros((3, 2)))
 
 
-def test_shards_stay_put_and_the_client_never_holds_them(client, monkeypatch):
-    monkeypatch.setattr("nearkin.search.index._CELLS_AT_ONCE", 1 << 17)
-    data = da.random.default_rng(0).random((2_000, 2_000), chunks=(100, -1))
-    nearkin.KNeighborsRegressor(1).fit(data[:9], np.zeros(9)).predict(None)  # loads what the client needs
-
+def watch_shards(client):
+    """A function that lists, for each worker, the shards made from now on, and the engine of each."""
     # Workers let go of earlier indexes in their own time.
     earlier = {key for keys in client.run(lambda dask_worker: list(dask_worker.data)).values() for key in keys}
 
-    def engines(dask_worker):
-        held = [getattr(value, "__dict__", {}) for key, value in dask_worker.data.items() if key not in earlier]
-        return [id(fields["engine"]) for fields in held if "engine" in fields]  # asking for it would build it
+    def held(dask_worker):
+        values = [value for key, value in dask_worker.data.items() if key not in earlier]
+        found = [vars(value) for value in values if type(value).__name__ == "_Shard"]
+        return {shard["recipe"].rows: id(shard.get("engine")) for shard in found}  # asking for it would build it
+
+    return lambda: client.run(held)
+
+
+def test_shards_stay_put_and_the_client_never_holds_them(client, monkeypatch):
+    monkeypatch.setattr("nearkin.search.index._CELLS_AT_ONCE", 1 << 17)
+    data = da.random.default_rng(0).random((2_000, 2_000), chunks=(100, -1))
+    model = nearkin.KNeighborsRegressor(2, ties="fair", metric="seuclidean")
+    model.fit(data[:9], data[:9, 0]).predict(None)  # imports and compiles what the client needs
+    engines = watch_shards(client)
 
     tracemalloc.start()
     try:
-        model = nearkin.KNeighborsRegressor(2, ties="fair", metric="seuclidean").fit(data, data[:, 0])
-        model.predict(data[:5])
-        before = client.run(engines)
+        model.fit(data, data[:, 0]).predict(data[:5])
+        before = engines()
         model.predict(None)
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
     assert peak < data.nbytes / 2
-    assert client.run(engines) == before
+    assert engines() == before
     assert sorted(map(len, before.values())) == [1, 1]
+
+
+def test_fetching_rows_copies_no_shard(client):
+    engines, index = watch_shards(client), Index(da.from_array(DATA))
+    before = engines()
+    # Dask deals a task out with no regard for its inputs once it knows several of that name.
+    namesakes = [client.submit(int, key=f"{shards._Shard.take.__name__}-{at}") for at in range(9)]
+    distributed.wait(namesakes)
+    for row in [0, 599] * 3:
+        index.vectors([row])
+        assert engines() == before
+
+
+def beside_a_busy_worker(client, work):
+    """Do the work while one worker has a long queue and the other has none, and have Dask even them out."""
+    busy, idle = client.nthreads()
+
+    def wait_until_gone(path):
+        while os.path.exists(path):
+            time.sleep(0.01)
+
+    def balance_if_uneven(dask_scheduler):
+        queued, other = (len(dask_scheduler.workers[address].processing) for address in (busy, idle))
+        if uneven := queued > 20 and not other:
+            dask_scheduler.extensions["stealing"].balance()
+        return uneven
+
+    with ThreadPoolExecutor(1) as pool, tempfile.TemporaryDirectory() as hold:
+        queue = client.map(wait_until_gone, [hold] * 20, workers=busy, pure=False)
+        result = pool.submit(work)
+        while not (result.done() or client.run_on_scheduler(balance_if_uneven)):
+            time.sleep(0.01)
+    client.gather(queue)
+    return result.result()
+
+
+def test_a_busy_worker_keeps_its_shard(client):
+    data = da.from_array(DATA, 300).persist()
+    distributed.wait(data)
+    engines = watch_shards(client)
+    index = beside_a_busy_worker(client, lambda: Index(data))
+    before = engines()
+    assert sorted(map(len, before.values())) == [1, 1]
+    beside_a_busy_worker(client, lambda: index.vectors([0, 599]))
+    assert_same(beside_a_busy_worker(client, lambda: index.search(QUERIES, 5)), Index(DATA).search(QUERIES, 5))
+    assert engines() == before
 
 
 def test_a_worker_killed_in_mid_search(client, tmp_path):
@@ -193,7 +254,6 @@ def test_a_worker_killed_in_mid_search(client, tmp_path):
     def fatal_once(left, right):
         if (right == DATA[500]).all() and not (tmp_path / "died").exists():
             (tmp_path / "died").touch()
-            time.sleep(0.1)
             os._exit(1)
         return manhattan(left, right)
 

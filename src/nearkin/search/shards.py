@@ -1,9 +1,8 @@
 """Rows that stay on the workers of a Dask cluster. Queries go to them, and only each worker's k nearest come back.
 
 Whatever its chunks, the array is cut into equal shards, as few as give each worker the same number. A batch of queries
-is then one task per worker, which uses all of that worker's threads. That keeps the overhead low, and leaves Dask no
-waiting task to hand to another worker along with a shard. Every task names its worker only as a preference, so Dask
-can rebuild a dead worker's shards elsewhere, from the array's own graph.
+is then one task per worker, which uses all of that worker's threads. Every task that builds or reads a shard is pinned
+to the shard's worker. If that worker dies, Dask rebuilds its shards elsewhere, from the array's own graph.
 """
 
 from collections import defaultdict
@@ -26,6 +25,7 @@ from nearkin.errors import InputError, UnavailableError
 from nearkin.search import inputs
 from nearkin.search.engine import Answers, Engine, merged
 from nearkin.search.metrics import Metric
+from nearkin.search.pinning import Pinning, pinned_to
 from nearkin.search.planner import engine_for
 from nearkin.search.settings import Settings
 from nearkin.threads import slices
@@ -47,9 +47,10 @@ class Shards:
         self._bounds = np.arange(count + 1) * len(data) // count
         tasks = []
         for rows, chunks, worker in zip(_ranges(self._bounds), _cut(data, self._bounds), cycle(workers)):
-            with dask.annotate(workers=worker and [worker], allow_other_workers=True):
+            with pinned_to(worker):
                 tasks.append(dask.delayed(_gather_shard)(chunks, _Recipe(rows, dtype, metric, settings, what)))
         with reporting_losses():
+            self._client.register_plugin(Pinning())
             self._shards = self._client.compute(tasks, optimize_graph=False)
             self._homes()
 
@@ -67,8 +68,9 @@ class Shards:
         wanted = {at: np.flatnonzero(owners == at) for at in np.unique(owners).tolist()}
         rows = np.empty((len(places), self.shape[1]), self.dtype)
         with reporting_losses():
+            homes = {at: home for home, held in self._homes().items() for at in held}
             parts = [
-                self._submit(_Shard.take, self._shards[at], places[lines] - self._bounds[at])
+                self._submit(_Shard.take, self._shards[at], places[lines] - self._bounds[at], on=homes[at])
                 for at, lines in wanted.items()
             ]
             for lines, part in zip(wanted.values(), self._client.gather(parts), strict=True):
@@ -110,7 +112,8 @@ class Shards:
         return homes
 
     def _submit(self, work: Callable[..., Any], *arguments: Any, on: str | None = None) -> Any:
-        return self._client.submit(work, *arguments, pure=False, workers=on, allow_other_workers=on is not None)
+        with pinned_to(on):
+            return self._client.submit(work, *arguments, pure=False)
 
 
 @contextmanager
@@ -188,6 +191,7 @@ def _gather_shard(chunks: list[list[Any]], recipe: _Recipe) -> _Shard:
     with inputs.numbering(rows):
         shard = _Shard(inputs.checked(data, what, gaps=recipe.metric.takes_gaps, threads=1), recipe)
         recipe.metric.check(shard.data, what)
+    _ = shard.engine  # it builds nothing yet, but refuses settings that this worker cannot serve, such as a GPU
     return shard
 
 

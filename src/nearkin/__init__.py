@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import Any
 
+from nearkin import forks  # noqa: F401  (it has to be watching before the process forks)
+
 __version__ = "0.1.0"
 
 # Names load on first use, so that the command line pays only for what it needs.

@@ -1,6 +1,5 @@
 """One column's cells as they came, behind the few operations that the converters need."""
 
-import os
 from collections import Counter
 from collections.abc import Iterable
 from functools import cached_property, lru_cache
@@ -9,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from nearkin.errors import InputError
+from nearkin.forks import polars_is_stranded
 
 _SAMPLE_SIZE = 4000
 _FEW_CELLS = 200
-_FIRST_PROCESS = os.getpid()
 
 
 class Cells:
@@ -104,7 +103,7 @@ class Cells:
         if isinstance(self.data, np.ndarray) or not self.data.implementation.is_polars():
             return False
         simple = type(self.data.dtype).__name__ == "String" or self.data.dtype.is_integer()
-        return simple and len(self) > _FEW_CELLS and os.getpid() == _FIRST_PROCESS
+        return simple and len(self) > _FEW_CELLS and not polars_is_stranded()
 
 
 @lru_cache(4)

@@ -13,6 +13,7 @@ import narwhals as nw
 import numpy as np
 
 from nearkin.errors import InputError
+from nearkin.forks import require_polars
 from nearkin.reading.categories import exact_labels
 from nearkin.reading.cells import Cells
 from nearkin.reading.column import Column, ReadOptions
@@ -56,6 +57,8 @@ class Source:
         _refuse_repeats(data.columns if nw.dependencies.is_pandas_dataframe(data) else ())
         frame = nw.from_native(data, pass_through=True)
         if isinstance(frame, nw.LazyFrame):
+            if frame.implementation.is_polars():
+                require_polars("Collecting a lazy frame")
             frame = frame.collect()
         if not isinstance(frame, nw.DataFrame):
             return cls._of_rows(data)
@@ -181,6 +184,8 @@ class Source:
         """The caller's table, with its gaps taken from complete columns that carry their records."""
         from nearkin.reading.converting import apply_records
 
+        if self.backend == "polars":
+            require_polars("Filling a polars frame")
         records = [replace(column.record, name=name) for name, column in columns.items()]
         data = {name: cells.data for name, cells in self.columns.items()}
         for before, after in zip(apply_records(self, records), columns.values(), strict=True):

@@ -15,6 +15,7 @@ import polars as pl
 
 from nearkin import progress
 from nearkin.errors import InputError
+from nearkin.forks import require_polars
 from nearkin.reading.column import ReadOptions
 from nearkin.reading.files import excel, limits, streams
 from nearkin.reading.files.delimited import Delimited
@@ -79,6 +80,7 @@ def _check_cells(count: int, place: Place) -> None:
 
 
 def _batches(place: Place, options: FileOptions, layouts: Layouts, in_batches: bool) -> Iterator[Source]:
+    require_polars("Reading a file")
     try:
         for batch in _by_format(place, options, layouts, in_batches):
             yield replace(batch, options=options.reading)

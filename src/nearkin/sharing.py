@@ -1,0 +1,97 @@
+"""Lets threads share a model: any number may ask it at once, and a change has it to itself."""
+
+import os
+import threading
+import weakref
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cache, wraps
+from typing import Any, TypeVar, cast
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+class _Turns:
+    """A change holds the door from when it asks, so a steady stream of readers cannot keep it out."""
+
+    def __init__(self) -> None:
+        self.door = threading.RLock()
+        self.readers: set[int] = set()
+        self.reader_left = threading.Event()
+
+
+# Kept beside the models and not in them, so that they can be pickled, cloned and compared as before.
+_turns: dict[int, _Turns] = {}
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_turns.clear)
+
+
+def _turns_of(model: object) -> _Turns:
+    if id(model) not in _turns:
+        _turns.setdefault(id(model), _Turns())
+        weakref.finalize(model, _turns.pop, id(model), None)
+    return _turns[id(model)]
+
+
+def reads(method: Method) -> Method:
+    """Mark a method that must see the model as it was before a change or after it, and never half way."""
+
+    @wraps(method)
+    def in_turn(self: object, *arguments: Any, **named: Any) -> Any:
+        turns, thread = _turns_of(self), threading.get_ident()
+        if thread in turns.readers:
+            return method(self, *arguments, **named)
+        try:
+            with turns.door:
+                turns.readers.add(thread)
+            return method(self, *arguments, **named)
+        finally:
+            turns.readers.discard(thread)
+            if not turns.reader_left.is_set():
+                turns.reader_left.set()
+
+    return cast(Method, in_turn)
+
+
+def changes(method: Method) -> Method:
+    """Mark a method that alters the model. One that `reads` must not call it."""
+
+    @wraps(method)
+    def in_turn(self: object, *arguments: Any, **named: Any) -> Any:
+        turns = _turns_of(self)
+        with turns.door:
+            while turns.readers:
+                turns.reader_left.wait()
+                turns.reader_left.clear()
+            return method(self, *arguments, **named)
+
+    return cast(Method, in_turn)
+
+
+_counting = threading.Lock()
+_blas_limit, _blas_users = ExitStack(), set()
+
+
+@cache
+def _libraries() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """BLAS has one setting for the whole process, so the first to come lowers it and the last to go restores it."""
+    user = object()
+    with _counting:
+        if not _blas_users:
+            _blas_limit.enter_context(_libraries().limit(limits=1, user_api="blas"))
+        _blas_users.add(user)
+    try:
+        yield
+    finally:
+        with _counting:
+            _blas_users.remove(user)
+            if not _blas_users:
+                _blas_limit.close()

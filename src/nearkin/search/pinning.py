@@ -1,8 +1,8 @@
 """Dask tasks that run on one worker for as long as it can take them, and otherwise anywhere.
 
 Dask has no such setting. A task that is restricted to a dead worker waits for ever. One that only prefers its worker
-is stolen when that worker is busy. One with no preference is dealt out with no regard for where its inputs are, once Dask
-knows several of its name. Each move copies a shard, and Dask later drops either copy, with its engine.
+is stolen when that worker is busy. One with no preference is dealt out with no regard for where its inputs are, once
+Dask knows several of its name. Each move copies a shard, and Dask later drops either copy, with its engine.
 """
 
 from contextlib import AbstractContextManager, nullcontext

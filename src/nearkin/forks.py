@@ -23,6 +23,12 @@ def require_polars(job: str) -> None:
         )
 
 
+def require_convertible(table: object) -> None:
+    """Call this before a table of any kind is turned into one array."""
+    if _stranded and type(table).__module__.startswith("polars.dataframe"):
+        require_polars("Turning a polars frame into an array")
+
+
 def _polars_has_workers() -> bool:
     """Importing polars starts none. Only Linux lists threads, and only there is forking the usual way."""
     if not os.path.isdir("/proc/self/task"):

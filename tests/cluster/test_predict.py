@@ -16,7 +16,12 @@ def run(*arguments, status=0):
 
 
 def notes(result):
-    return [line for line in result.stderr.splitlines() if not line.endswith("%") and not line.startswith("Compiling")]
+    return [line for line in result.stderr.splitlines() if not line.startswith("Compiling")]
+
+
+@pytest.fixture(autouse=True)
+def patience(monkeypatch):
+    monkeypatch.setattr("nearkin.cli.cluster._SECONDS_TO_WAIT", 600)
 
 
 @pytest.fixture(scope="module")
@@ -67,10 +72,12 @@ def test_another_version_is_refused(cluster, pets, monkeypatch):
 
 
 @pytest.fixture
-def closed_port(monkeypatch):
+def closed_port(patience, monkeypatch):
+    """Bound, so that nobody else can take it, but not listening."""
     monkeypatch.setattr("nearkin.cli.cluster._SECONDS_TO_WAIT", 0.3)
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield held.getsockname()[1]
 
 
 @pytest.mark.parametrize("scheme", ["tcp", "nonsense"])

@@ -19,6 +19,7 @@ shards = pytest.importorskip("nearkin.search.shards")
 RNG = np.random.default_rng(0)
 DATA = RNG.integers(0, 4, (600, 6)).astype(float)  # full of ties and twins
 QUERIES = RNG.integers(0, 4, (40, 6)) + 0.0
+AMOUNTS = RNG.normal(size=600)
 UNEVEN = ((0, 3, 400, 0, 1, 196, 0), (2, 4))
 
 
@@ -150,7 +151,7 @@ def test_estimators_match_to_the_bit(client, model):
     from sklearn import clone
 
     regresses = "Regressor" in type(model).__name__
-    y = RNG.normal(size=600) if regresses else np.array(["a", "b", "c"])[(DATA[:, 0] + DATA[:, 1]).astype(int) % 3]
+    y = AMOUNTS if regresses else np.array(["a", "b", "c"])[(DATA[:, 0] + DATA[:, 1]).astype(int) % 3]
     weights = np.arange(600) % 3
     whole = clone(model).fit(DATA, y, weights)
     spread = clone(model).fit(da.from_array(DATA, UNEVEN), of_unknown_size(y), da.from_array(weights))

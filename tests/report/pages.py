@@ -65,18 +65,29 @@ def opened(browser, path, width=1280):
 
 
 def click_dot(page, trace, point):
-    """Click with the mouse where the map draws a dot. Traces are counted among those that have dots."""
-    dot = page.locator("#map .scatterlayer .trace:has(.point)").nth(trace).locator(".point").nth(point)
-    for _ in range(200):  # a late redraw clears the label and may move the dot, so keep aiming, as a hand does
-        page.locator("#map [data-figure]").scroll_into_view_if_needed()
-        if box := dot.bounding_box():
-            x, y = box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
-            page.mouse.move(x + 1, y)
-            page.mouse.move(x, y)
-        page.wait_for_timeout(300)
-        if page.locator("#map .hovertext").count():
-            break
-    else:
-        raise AssertionError("Pointing at the dot showed no label.")
-    page.mouse.down()
-    page.mouse.up()
+    """Click with the mouse where the map draws a dot. Traces are counted among those that have dots.
+
+    Plotly refits the map some time after the page's layout changes. That moves the dots, and swallows a hover or a
+    click that is under way. So aim afresh until the map itself reports a click, and the dot has stayed where it was.
+    """
+    figure = page.locator("#map [data-figure]")
+    dot = figure.locator(".scatterlayer .trace:has(.point)").nth(trace).locator(".point").nth(point)
+    figure.evaluate("""map => {
+        map.on("plotly_click", () => { map.clicked = !map.refitted });
+        map.on("plotly_relayout", () => { map.refitted = true });
+    }""")
+    for _ in range(200):
+        figure.scroll_into_view_if_needed()
+        figure.evaluate("map => { map.refitted = false }")
+        if not (box := dot.bounding_box()):
+            continue
+        x, y = box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+        page.mouse.move(x + 1, y)
+        page.mouse.move(x, y)
+        page.wait_for_timeout(400)  # any sooner after the last try would be a double click
+        if figure.locator(".hovertext").count():
+            page.mouse.down()
+            page.mouse.up()
+        if figure.evaluate("map => map.clicked"):
+            return
+    raise AssertionError("The dot showed no label, or took no click.")

@@ -46,13 +46,13 @@ def test_regions_are_the_vote_at_each_spot():
 
 
 def test_the_projection_keeps_the_distances_of_a_flat_table():
-    points = POINTS @ RNG.normal(size=(2, 5))
+    points = POINTS @ np.random.default_rng(1).normal(size=(2, 5))
     drawn = survey(fitted({f"c{at}": points[:, at] for at in range(5)} | {"y": TABLE["y"]}, textbook=True))
     np.testing.assert_allclose(pdist(drawn.spots), pdist(points[drawn.positions]), rtol=1e-6)
 
 
 def test_a_sample_keeps_a_rare_class_and_all_rows_still_vote():
-    values = RNG.permutation(3000) / 7
+    values = np.random.default_rng(1).permutation(3000) / 7
     drawn = survey(fitted({"a": values, "y": ["rare"] * 3 + ["usual"] * 2997}, textbook=True, n_neighbors=2), None, 50)
     assert len(drawn.positions) == 50 and {0, 1, 2} <= set(drawn.positions)
     for position, ballot in zip(drawn.positions, drawn.ballots, strict=True):
@@ -60,7 +60,8 @@ def test_a_sample_keeps_a_rare_class_and_all_rows_still_vote():
 
 
 def test_masses_of_twins_are_drawn_once_and_bound_the_work(monkeypatch):
-    model = fitted({"a": RNG.integers(3, size=6000), "y": RNG.normal(size=6000)}, metric="euclidean", n_neighbors=3)
+    rng = np.random.default_rng(1)
+    model = fitted({"a": rng.integers(3, size=6000), "y": rng.normal(size=6000)}, metric="euclidean", n_neighbors=3)
     drawn = survey(model)
     assert len(drawn.positions) == 3 and sum(ballot.count + 1 for ballot in drawn.ballots) == 6000
     monkeypatch.setattr(atlas, "_MOST_VOTERS", 3000)

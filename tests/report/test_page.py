@@ -123,8 +123,9 @@ def test_a_million_rows_stay_under_ten_megabytes():
 
 def test_long_cells_shrink_the_sample_and_not_the_limit():
     words = np.array([f"{at}{'<' * 100}" for at in range(5)])
-    columns = {f"c{at}": RNG.choice(words, 3000) for at in range(22)}
-    model = fitted(columns | {"y": RNG.normal(size=3000)}, textbook=True, n_neighbors=15)
+    rng = np.random.default_rng(1)
+    columns = {f"c{at}": rng.choice(words, 3000) for at in range(22)}
+    model = fitted(columns | {"y": rng.normal(size=3000)}, textbook=True, n_neighbors=15)
     page.write(page.fit_report(model), "long.html")
     assert Path("long.html").stat().st_size < 10_000_000
     assert 0 < len(data_in(Path("long.html").read_text())["map"]["dots"]) < atlas.MOST_DOTS

@@ -14,6 +14,7 @@ from nearkin.errors import InputError
 from nearkin.estimators.checks import check_choice, check_count
 from nearkin.estimators.metric import effective_metric, index_arguments
 from nearkin.estimators.precomputed import Precomputed, checked_distances
+from nearkin.forks import require_convertible
 from nearkin.search import Index
 from nearkin.search.inputs import from_tensor, is_dask, settled
 
@@ -86,6 +87,7 @@ class NeighborsBase(BaseEstimator):
         return y
 
     def _checked(self, X: Any, y: Any = NO_TARGET, reset: bool = False) -> tuple[Any, Any]:
+        require_convertible(X)
         X, y = from_tensor(X), y.compute() if is_dask(y) else from_tensor(y)
         if is_dask(X):
             X = settled(X) if self._leaves_rows_on_cluster and self.metric != "precomputed" else X.compute()
@@ -115,6 +117,7 @@ class NeighborsBase(BaseEstimator):
             check_is_fitted(self)
         if X is None:
             return None
+        require_convertible(X)
         plain = self._plain(X)
         return self._checked(X)[0] if plain is None else plain
 

@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from nearkin.errors import InputError
 from nearkin.estimators.checks import check_count
+from nearkin.forks import require_convertible
 from nearkin.search import Index
 from nearkin.voting import Values, Weighting, donors
 
@@ -100,5 +101,6 @@ class KNNImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
 
     def _checked(self, X: Any, **options: Any) -> tuple[NDArray, NDArray]:
         finite = "allow-nan" if self._gaps_are_nan else True
+        require_convertible(X)
         X = validate_data(self, X, dtype=(np.float64, np.float32, np.float16), ensure_all_finite=finite, **options)
         return X, np.isnan(X) if self._gaps_are_nan else self.missing_values == X

@@ -16,6 +16,7 @@ from nearkin.errors import InputError
 from nearkin.estimators.base import NeighborsBase
 from nearkin.estimators.checks import check_choice
 from nearkin.search.inputs import from_tensor
+from nearkin.sharing import changes, reads
 from nearkin.voting import (
     KERNELS,
     UNIFORM,
@@ -43,6 +44,7 @@ class Predictor(MultiOutputMixin, NeighborsBase):
 
     _leaves_rows_on_cluster = True
 
+    @changes
     def _fit(self, X: Any, y: Any, sample_weight: ArrayLike | None = None, classes: Any = None) -> Self:
         try:
             y = self._fit_index(X, y)
@@ -55,6 +57,7 @@ class Predictor(MultiOutputMixin, NeighborsBase):
             raise
         return self
 
+    @changes
     def _partial_fit(self, X: Any, y: Any, sample_weight: ArrayLike | None = None, classes: Any = None) -> Self:
         if not self.__sklearn_is_fitted__():
             return self._fit(X, y, sample_weight, classes)
@@ -105,11 +108,13 @@ class Classifier(ClassifierMixin, Predictor):
         tags.classifier_tags.multi_label = True
         return tags
 
+    @reads
     def predict(self, X: Any) -> NDArray:
         """The class of each row of X. With X=None, of each training row without its own vote."""
         labels = self._labels(self._votes(X))
         return np.column_stack(labels) if self.outputs_2d_ else labels[0]
 
+    @reads
     def predict_proba(self, X: Any) -> Any:
         """Shares of the vote, of shape (queries, classes), or a list of them for several outputs."""
         shares = self._probabilities(self._votes(X))
@@ -129,7 +134,7 @@ class Classifier(ClassifierMixin, Predictor):
         y = super()._checked_targets(y)
         if y.shape[1:] == (1,):
             message = "A column-vector y was passed when a 1d array was expected. Pass y.ravel()."
-            warnings.warn(message, DataConversionWarning, stacklevel=4)
+            warnings.warn(message, DataConversionWarning, stacklevel=5)
         check_classification_targets(y)
         return y.reshape(len(y), -1)
 
@@ -173,6 +178,7 @@ class Regressor(RegressorMixin, Predictor):
         """Add rows. What the first call chose or estimated stays fixed."""
         return self._partial_fit(X, y, sample_weight)
 
+    @reads
     def predict(self, X: Any) -> NDArray:
         """The estimate for each row of X. With X=None, for each training row without its own vote."""
         votes = self._votes(X)

@@ -11,6 +11,7 @@ from nearkin.errors import InputError
 from nearkin.estimators.checks import SettingTypeError
 from nearkin.estimators.predicting import Classifier, Predictor, Regressor, per_output
 from nearkin.estimators.searching import RadiusNeighborsMixin
+from nearkin.sharing import reads
 from nearkin.voting import KERNELS, Votes
 
 
@@ -95,6 +96,7 @@ class RadiusNeighborsRegressor(Regressor, _RadiusPredictor):
     half the radius if not given.
     """
 
+    @reads
     def predict(self, X: Any) -> NDArray:
         """The estimate for each row of X. With X=None, for each training row without its own vote."""
         estimates = super().predict(X)

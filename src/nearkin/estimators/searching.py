@@ -11,6 +11,7 @@ from sklearn import get_config
 from nearkin.errors import InputError
 from nearkin.estimators.base import NeighborsBase
 from nearkin.estimators.checks import check_count
+from nearkin.sharing import changes, reads
 
 # Flat distances, flat rows, and the offsets that cut them into a run per query.
 Found = tuple[NDArray, NDArray, NDArray]
@@ -22,6 +23,7 @@ class KNeighborsMixin(NeighborsBase):
 
     n_neighbors: Any = 5
 
+    @reads
     def kneighbors(
         self,
         X: Any = None,
@@ -41,6 +43,7 @@ class KNeighborsMixin(NeighborsBase):
         distances, rows = self._index.search(queries, k, allowed=allowed)
         return (distances, rows) if return_distance else rows
 
+    @reads
     def kneighbors_graph(
         self,
         X: Any = None,
@@ -90,6 +93,7 @@ class RadiusNeighborsMixin(NeighborsBase):
 
     radius: Any = 1.0
 
+    @reads
     def radius_neighbors(
         self,
         X: Any = None,
@@ -112,6 +116,7 @@ class RadiusNeighborsMixin(NeighborsBase):
             distances, rows = by_row.data, by_row.indices.astype(np.int64, copy=False)
         return (_split(distances, offsets), _split(rows, offsets)) if return_distance else _split(rows, offsets)
 
+    @reads
     def radius_neighbors_graph(
         self,
         X: Any = None,
@@ -156,11 +161,13 @@ class NearestNeighbors(KNeighborsMixin, RadiusNeighborsMixin):
 
     _leaves_rows_on_cluster = True
 
+    @changes
     def fit(self, X: Any, y: Any = None) -> Self:
         """Index a copy of X, of shape (rows, columns)."""
         self._fit_index(X)
         return self
 
+    @changes
     def partial_fit(self, X: Any, y: Any = None) -> Self:
         """Add rows, which continue the numbering."""
         if not self.__sklearn_is_fitted__():

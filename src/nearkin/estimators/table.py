@@ -15,6 +15,7 @@ from nearkin import storage
 from nearkin.errors import InputError
 from nearkin.reading import Source, build_frame
 from nearkin.reading.words import counted
+from nearkin.sharing import changes
 from nearkin.tables import Evaluation, Predictions, Settings, Summary, TableModel
 from nearkin.tables.rows import Layout
 from nearkin.tables.state import State
@@ -73,6 +74,7 @@ class _TablePredictor(TakesTables):
             warnings.warn(note.replace("--ignore", "ignore="), UserWarning, stacklevel=2)
         return self
 
+    @changes
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, *, classes: Any = None) -> Self:
         """Add rows without learning again. The first call fits.
 
@@ -81,7 +83,7 @@ class _TablePredictor(TakesTables):
         if not hasattr(self, "model_"):
             return self.fit(X, y, sample_weight)
         added = self.model_.add(_table(X), y=None if isinstance(y, str) else y, sample_weight=sample_weight)
-        _warn_of(added.unreadable, stacklevel=3)
+        _warn_of(added.unreadable, stacklevel=4)
         return self
 
     def remove(self, rows: Any = (), *, ids: Any = (), id_column: str | None = None) -> Self:

@@ -22,6 +22,7 @@ from nearkin.recommend.ratings import model_for
 from nearkin.recommend.saving import Fitted, pack, unpack
 from nearkin.recommend.settings import AUTO, Settings
 from nearkin.recommend.tuning import settle
+from nearkin.sharing import changes, reads
 from nearkin.threads import thread_count
 
 _MOST_USERS_TESTED = 20_000
@@ -65,6 +66,7 @@ class Recommender:
         given = [f"{name}={getattr(self, name)!r}" for name in asdict(Settings()) if getattr(self, name) != AUTO]
         return f"Recommender({', '.join(given)})"
 
+    @changes
     def fit(
         self,
         data: Any,
@@ -93,6 +95,7 @@ class Recommender:
         self._state = Fitted(ledger, model, tuned, reading.layout, named, reading.backend, reading.notes)
         return self
 
+    @changes
     def partial_fit(self, data: Any, *, titles: Any = None, **columns: Any) -> "Recommender":
         """Add interactions, new users and items included. The settings stay, and the neighbours are found afresh.
 
@@ -107,6 +110,7 @@ class Recommender:
         self._state = replace(fitted, ledger=ledger, model=model, titles=fitted.titles | named)
         return self
 
+    @changes
     def add_titles(self, titles: Any) -> "Recommender":
         """Label the output with the titles in a mapping, frame or file, besides those given earlier."""
         fitted = self._fitted
@@ -115,6 +119,7 @@ class Recommender:
         )
         return self
 
+    @changes
     def set_output(self, kind: str) -> "Recommender":
         """Return "pandas", "polars" or "pyarrow" frames from now on, whatever kind was given to `fit`."""
         if kind not in ("pandas", "polars", "pyarrow"):
@@ -122,6 +127,7 @@ class Recommender:
         self._state = replace(self._fitted, backend=kind)
         return self
 
+    @reads
     def predict(self, users: Any, items: Any) -> np.ndarray:
         """For each user and item, the estimated rating, or for clicks the vote. One id pairs with all of the others."""
         ledger = self._fitted.ledger
@@ -132,6 +138,7 @@ class Recommender:
         distinct, queries = np.unique(user_codes, return_inverse=True)
         return self._fitted.model.predict(ledger.data.histories(distinct), queries, item_codes)
 
+    @reads
     def recommend(self, users: Any = None, n: int = 10, *, allow: Any = None, exclude: Any = None) -> Any:
         """The n best unseen items for each user, or for all: a frame of user, rank, item, score and because.
 
@@ -148,6 +155,7 @@ class Recommender:
         queries, columns = self._rank(histories, n, allow, exclude, backend)
         return build_frame({"user": asked.shown(backend)[codes[queries]], **columns}, backend)
 
+    @reads
     def recommend_for(self, history: Any, n: int = 10, *, allow: Any = None, exclude: Any = None) -> Any:
         """The same for a newcomer, without a refit: a frame of rank, item, score and because.
 
@@ -157,6 +165,7 @@ class Recommender:
         row, backend = read_history(history, self._fitted)
         return build_frame(self._rank(Histories(row, np.array([-1])), n, allow, exclude, backend)[1], backend)
 
+    @reads
     def similar_items(self, item: Any, n: int = 10, *, allow: Any = None, exclude: Any = None) -> Any:
         """Up to n items with a positive similarity to this one, best first: a frame of item and similarity."""
         items, backend, allowed = self._fitted.ledger.items, self._fitted.backend, self._allowed(allow, exclude)
@@ -166,12 +175,14 @@ class Recommender:
             codes, similarities = codes[kept], similarities[kept]
         return build_frame({**self._item_columns(codes, backend), "similarity": similarities}, backend)
 
+    @reads
     def similar_users(self, user: Any, n: int = 10) -> Any:
         """Up to n users with a positive similarity to this one, best first: a frame of user and similarity."""
         users, backend = self._fitted.ledger.users, self._fitted.backend
         codes, similarities = self._similar("users", users, user, n)
         return build_frame({"user": users.shown(backend)[codes], "similarity": similarities}, backend)
 
+    @reads
     def evaluate(self, test: Any = None, **columns: Any) -> dict[str, Any]:
         """RMSE for ratings, and nDCG and recall at 10, under "score"; and a baseline's under "popularity".
 

@@ -12,6 +12,7 @@ from nearkin import storage
 from nearkin.errors import InputError
 from nearkin.reading import Column, Source
 from nearkin.reading.words import quoted
+from nearkin.sharing import changes, reads
 from nearkin.tables import fitting, scores
 from nearkin.tables.certainty import central_range, out_of_range, usual_ranges
 from nearkin.tables.panel import Answers, Panel, Vote
@@ -65,6 +66,7 @@ class TableModel:
         storage.save(path, saved.kind, saved.settings, saved.arrays)
 
     @property
+    @reads
     def state(self) -> State:
         with self._catching_up:
             if self._arrivals:
@@ -93,6 +95,7 @@ class TableModel:
     def classes(self) -> np.ndarray:
         return label_array(self.state.labels)
 
+    @reads
     def predict(
         self, data: Any, coverage: float = 0.9, positive: Any = None, threshold: float | None = None
     ) -> Predictions:
@@ -112,6 +115,7 @@ class TableModel:
             confidence=answers.probabilities[np.arange(len(codes)), codes],
         )
 
+    @reads
     def evaluate(
         self,
         data: Any,
@@ -139,30 +143,36 @@ class TableModel:
         counts = self.rows.unseen(columns), unreadable([*columns, target])
         return Evaluation(score, outcomes, len(source) - len(used), *counts, notes)
 
+    @reads
     def explain(self, data: Any) -> Precedents:
         """Each query's voters, the heaviest first. Their weights sum to 1, and give the mean or the probabilities."""
         columns = self._read(data)
         return self._precedents(self._panel.voters(columns, self._vote), columns)
 
+    @reads
     def explain_rows(self, positions: np.ndarray) -> Precedents:
         """The voters of the known rows at these positions in `rows`, each without itself."""
         columns = [column.take(positions) for column in self.rows.inputs]
         return self._precedents(self._panel.voters_of_known(np.asarray(positions), self._vote), columns)
 
+    @reads
     def compare(self, data: Any) -> dict[str, np.ndarray]:
         """For each query and column, how far the query and its voters agree."""
         columns = self._read(data)
         return compare(self._panel.distance, self.rows.inputs, columns, self._panel.voters(columns, self._vote))
 
+    @reads
     def similar(self, queries: Any = None, rows: Any = None, ids: Any = None, n: int = 5) -> Precedents:
         """The n known rows nearest to each of `queries`, or to the known rows with these numbers or ids."""
         return self._finder.find(self.state.layout, queries, rows, ids, n)
 
+    @reads
     def vectors(self, positions: np.ndarray) -> Any:
         """Coordinates of known rows, in which Euclidean distance is the model's, or near it. They may be sparse."""
         distance = self.state.distance.over(self.rows.inputs)
         return distance.coordinates([column.take(positions) for column in self.rows.inputs])
 
+    @changes
     def add(self, data: Any, *, y: Any = None, sample_weight: Any = None) -> Added:
         """Let more rows vote. Nothing is learned or scored again."""
         state, known = self._settled, self._settled.rows
@@ -182,6 +192,7 @@ class TableModel:
             self._admit_arrivals(labels)
         return Added(more.numbers, len(source) - len(more), new_classes, new_categories, unreadable([*columns, target]))
 
+    @changes
     def remove(self, rows: Any = (), ids: Any = (), id_column: str | None = None) -> np.ndarray:
         """Forget the rows with these numbers or ids, and return their numbers. The others keep theirs."""
         kept = np.ones(len(self.rows), bool)

@@ -2,14 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
 from typing import Any
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from nearkin.errors import InputError
 from nearkin.reading import Column
+from nearkin.sharing import one_blas_thread
 from nearkin.tables.learned import saving
 from nearkin.tables.learned.ensemble import train_members
 from nearkin.tables.learned.examples import Examples
@@ -21,7 +20,6 @@ _MOST_TRAINING_CELLS = 4_000_000
 _FEWEST_SAMPLED_ROWS = 10_000
 _CHUNK_FEATURES = 2_000_000
 _IMPORTANCE_PAIRS = 512
-_libraries = cache(ThreadpoolController)
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,7 +96,7 @@ def learn_distance(
     examples = Examples.of(np.asarray(target, np.float64)[rows], n_classes, weights[rows], groups, time_order)
 
     # One BLAS thread is faster at these sizes, and sums in the same order on any number of cores.
-    with _libraries().limit(limits=1, user_api="blas"):
+    with one_blas_thread():
         features, matrix = learn_features([column.take(rows) for column in columns], examples)
         pairs = matrix[random.integers(len(rows), size=(2, _IMPORTANCE_PAIRS))]
         members = train_members(features, matrix, examples, draft, threads)

@@ -70,7 +70,8 @@ def changes(method: Method) -> Method:
 
 
 _counting = threading.Lock()
-_blas_limit, _blas_users = ExitStack(), set()
+_blas_limit = ExitStack()
+_blas_users: set[object] = set()
 
 
 @cache

@@ -72,7 +72,7 @@ def test_batches_give_the_same_answers(run, monkeypatch):
     whole = run("predict", "weight.nearkin", "pets.csv")
     monkeypatch.setattr(streams, "BLOCK_BYTES", 1000)
     monkeypatch.setattr(limits, "CELL_BYTES", 500)
-    assert run("predict", "weight.nearkin", "pets.csv").output == whole.output
+    assert run("predict", "weight.nearkin", "pets.csv").stdout == whole.stdout
     run("predict", "weight.nearkin", "pets.csv", "-o", "out.parquet")
     assert pl.read_parquet("out.parquet").equals(table_in(whole))
 

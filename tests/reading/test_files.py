@@ -6,7 +6,7 @@ import lzma
 import warnings
 import zipfile
 from contextlib import suppress
-from datetime import date
+from datetime import date, datetime
 from pathlib import Path
 
 import polars as pl
@@ -39,6 +39,7 @@ def written(rows=(NAMES, *ROWS), number=str, **dialect):
 def workbook(sheets, margin=0):
     file = io.BytesIO()
     with xlsxwriter.Workbook(file, {"default_date_format": "yyyy-mm-dd"}) as book:
+        book.set_properties({"created": datetime(2020, 1, 1)})  # the same bytes on every run
         for rows in sheets:
             sheet = book.add_worksheet()
             for at, row in enumerate(rows):
@@ -76,7 +77,7 @@ SAVED = {
     "bom": PLAIN.encode("utf-8-sig"),
     "cp1252": PLAIN.encode("cp1252"),
     "utf-16": written(delimiter="\t").encode("utf-16"),
-    "gzip": gzip.compress(PLAIN.encode()),
+    "gzip": gzip.compress(PLAIN.encode(), mtime=0),
     "xz": lzma.compress(PLAIN.encode()),
     "bzip2": bz2.compress(PLAIN.encode()),
     "fast bzip2": bz2.compress(PLAIN.encode(), 1),

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
@@ -17,8 +18,36 @@ _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 _IMPORT = re.compile(r"^from nearkin\.kernels\.(\w+) import", re.MULTILINE)
 
 
+class _LabelledFiles(caching.IndexDataCacheFile):
+    """One file for each signature and CPU, which says what it holds.
+
+    Numba's own index is not used, because processes that save at once can leave it pointing at the wrong code.
+    """
+
+    def save(self, key: Any, data: Any) -> None:
+        self._save_data(self._name(key), (self._label(key), data))
+
+    def load(self, key: Any) -> Any:
+        with suppress(Exception):  # a missing or damaged file costs a compilation, nothing more
+            label, data = self._load_data(self._name(key))
+            if label == self._label(key):
+                return data
+        return None
+
+    def _name(self, key: Any) -> str:
+        return self._data_name(zlib.crc32(repr(key[:-1]).encode()))  # without the digest, so new code replaces old
+
+    def _label(self, key: Any) -> Any:
+        return numba.__version__, self._source_stamp, key
+
+
 class _Cache(caching.FunctionCache):
     """Numba's disk cache, keyed also on the files that a kernel draws on, which Numba does not watch."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        stamp = self._impl.locator.get_source_stamp()
+        self._cache_file = _LabelledFiles(self.cache_path, self._impl.filename_base, stamp)
 
     def _index_key(self, sig: Any, codegen: Any) -> Any:
         return sig, codegen.magic_tuple(), numba.config.BOUNDSCHECK, _source_digest(self._py_func.__module__)

@@ -51,7 +51,7 @@ def test_every_metric_on_every_kind_of_data(engine, metric):
         engine.check(data, queries, 7, **options)
 
 
-@settings(max_examples=60, derandomize=True, deadline=None, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(max_examples=60, suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow])
 @given(
     data=st.data(),
     kind=st.sampled_from(list(KINDS)),

@@ -47,7 +47,7 @@ def test_an_index_takes_little_more_than_its_rows(metric, kind, columns, options
     data = data.astype(np.float32)
 
     def build():
-        index = Index(data, **metric_options, **options)
+        index = Index(data, **metric_options, **options, threads=1)  # a pool thread would hold its last task
         index.search(queries, 3)
         return index
 

@@ -146,9 +146,9 @@ def test_wide_rows_are_never_made_dense():
     data = sparse.csr_array(
         (random.random(len(columns)), (np.arange(len(columns)) // 10, columns)), (n_rows, n_columns)
     )
-    Index(data[:2], "cosine").search(None, 1)  # compiling takes memory too
+    Index(data, "cosine", threads=1).search(None, 3)  # compiling takes memory too
     tracemalloc.start()
-    found = Index(data, "cosine").search(None, 3)
+    found = Index(data, "cosine", threads=1).search(None, 3)  # each thread has its own buffers
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 50e6

@@ -1,11 +1,12 @@
 # Everything is installed into .venv. Choose another interpreter with `make test PYTHON=python3.13`.
 PYTHON ?= python3
 BIN := .venv/bin
-PYTEST := $(BIN)/pytest -q -n auto --maxprocesses 8 --dist worksteal
+PYTEST := pytest -q -n auto --maxprocesses 8 --dist worksteal
 LOANS := src/nearkin/data/loans.csv
 DEMO := build/demo
+LOWEST := build/lowest
 
-.PHONY: demo test lint clean
+.PHONY: demo test test-lowest lint clean
 
 demo: .venv/installed
 	mkdir -p $(DEMO)
@@ -17,11 +18,22 @@ demo: .venv/installed
 
 test: .venv/installed-for-tests
 ifneq ($(CI)$(shell command -v chromium),)
-	$(PYTEST)
+	$(BIN)/$(PYTEST)
 else
-	$(PYTEST) -m "not browser"
+	$(BIN)/$(PYTEST) -m "not browser"
 	@echo "The report's browser tests were left out. To run them, install Chromium (Debian: apt-get install chromium)."
 endif
+
+# The same tests, with each dependency at the lowest version that pyproject.toml allows. PyTorch takes gigabytes, so
+# it comes only with `make test-lowest EXTRAS='dask gpu'`.
+test-lowest: EXTRAS ?= dask
+test-lowest: | $(BIN)/pip
+	$(BIN)/pip install --quiet --disable-pip-version-check uv
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(LOWEST)
+	$(BIN)/uv pip compile --python $(LOWEST) --resolution lowest-direct $(EXTRAS:%=--extra %) pyproject.toml \
+		--quiet --output-file $(LOWEST)/pins.txt
+	$(BIN)/uv pip install --quiet --python $(LOWEST) --editable '.[test]' --requirement $(LOWEST)/pins.txt
+	NUMBA_CACHE_DIR=$(abspath $(LOWEST))/kernels $(LOWEST)/bin/$(PYTEST)
 
 lint: .venv/installed-for-tests
 	$(BIN)/ruff check .

@@ -7,9 +7,11 @@ from typing import Any
 import polars as pl
 
 from nearkin.errors import InputError
-from nearkin.reading.files.header import SAMPLE_ROWS, Row, find_header, is_blank
+from nearkin.reading.files.header import SAMPLE_ROWS, column_names, find_header
+from nearkin.reading.files.headings import Row, is_blank
+from nearkin.reading.files.stacking import refuse_table_above, refuse_table_below
 from nearkin.reading.numbers import read_number
-from nearkin.reading.words import as_text, counted, fold, quoted, tidy
+from nearkin.reading.words import as_text, counted, fold, quoted
 
 _PATTERN = re.compile(r"\*|\^.*\$")  # polars takes such a name for a choice of columns
 _FOOTNOTE_ROWS = 10
@@ -26,14 +28,14 @@ class Grid:
             raise InputError("It is empty.")
         if header_row is None:
             header, self.first_row = find_header(rows[:SAMPLE_ROWS], layouts[0] if layouts else ())
+            top = self.first_row if header is None else header
+            refuse_table_above(rows[:top], rows[top])
         elif header_row > len(rows):
             raise InputError(f"The header cannot be row {header_row}, as that is past the first {len(rows)} rows.")
         else:
             header, self.first_row = header_row - 1 if header_row else None, header_row
         self.named = header is not None
-        self._header = (
-            [] if header is None else ["" if is_blank(cell) else tidy(as_text(cell)) for cell in rows[header]]
-        )
+        self._header = [] if header is None else column_names(rows[header], rows[header + 1 : self.first_row])
         self._widths = {len(names) for names in layouts}
         self._names: dict[int, str] = {}
         self._rows_read = self.first_row
@@ -49,6 +51,7 @@ class Grid:
         return (*self._notes, *([f"Skipped {counted(self._empty_rows, 'empty row')}."] if self._empty_rows else []))
 
     def clean(self, frame: pl.DataFrame, last: bool) -> pl.DataFrame:
+        refuse_table_below(frame, _empty(frame), self._header, self._rows_read)
         first = not self._names
         if first:
             self._names = self._choose_names(frame)
@@ -57,7 +60,7 @@ class Grid:
         frame = pl.DataFrame([frame.to_series(at).alias(name) for at, name in self._names.items()])
         frame = self._without_footnotes(frame) if last else frame
         frame = self._without_headers(frame)
-        empty = _in_every_column(frame, lambda series: ~_filled(series))
+        empty = _empty(frame)
         # Rows of bare separators are queries with nothing known, if there is no other row.
         if empty.any() and not (first and last and empty.all() and self._widths):
             self._empty_rows += int(empty.sum())
@@ -99,7 +102,10 @@ class Grid:
         again = _in_every_column(frame, lambda series: _trimmed(series).eq_missing(series.name))
         if again.any():
             self._notes.append(f"Skipped {counted(int(again.sum()), 'repeat')} of the header.")
-        return frame.filter(~again)
+        titles = again.shift(-1, fill_value=False) & _empty(frame).shift(1, fill_value=False) & _empty(frame[:, 1:])
+        if (titles := titles & _filled(frame.to_series(0))).any():
+            self._notes.append(f"Skipped the titles above them: {quoted(frame.to_series(0).filter(titles))}.")
+        return frame.filter(~again & ~titles)
 
     def _choose_names(self, frame: pl.DataFrame) -> dict[int, str]:
         header = self._header + [""] * (frame.width - len(self._header))
@@ -129,6 +135,10 @@ def _filled(series: pl.Series) -> pl.Series:
     if series.dtype != pl.String:
         return series.is_not_null()
     return series.str.contains(r"[^\s,;]").fill_null(False)
+
+
+def _empty(frame: pl.DataFrame) -> pl.Series:
+    return _in_every_column(frame, lambda series: ~_filled(series))
 
 
 def _trimmed(series: pl.Series) -> pl.Series:

@@ -4,25 +4,23 @@ import re
 from collections.abc import Sequence
 from itertools import pairwise
 from statistics import median_high
-from typing import Any
 
-from nearkin.reading.dates import read_date, read_time
-from nearkin.reading.numbers import read_number
-from nearkin.reading.words import GAPS, as_text, fold, name_key
+from nearkin.reading.files.headings import MOST_COLUMNS, Row, is_blank, is_value, is_word, signs_of_heading
+from nearkin.reading.words import as_text, fold, name_key, tidy
 
-Row = Sequence[Any]
 SAMPLE_ROWS = 100
-_MOST_COLUMNS = 100  # more would add time and no evidence
+_MOST_SUBHEADINGS = 3
 
 
 def find_header(rows: Sequence[Row], expected: Sequence[str] = ()) -> tuple[int | None, int]:
     """The header's position among a sheet's first rows, or None, and the position of the first row of data.
 
-    `expected` holds names that the header is likely to have. One alone could be a title, so it counts last.
+    `expected` holds names that the header is likely to have. One alone could be a title, so it counts last,
+    unless the sheet is a plain list.
     """
-    sheet = _Sheet([row[:_MOST_COLUMNS] for row in rows])
+    sheet = _Sheet([row[:MOST_COLUMNS] for row in rows])
     wanted = {name_key(name) for name in expected if not name.isdecimal()}
-    header = _row_of_names(rows, wanted) if len(wanted) > 1 else None
+    header = _row_of_names(rows, wanted) if len(wanted) > 1 or max(sheet.filled) == 1 else None
     if header is None:
         first = sheet.first_data_row()
         header = sheet.best_header_above(first)
@@ -32,12 +30,22 @@ def find_header(rows: Sequence[Row], expected: Sequence[str] = ()) -> tuple[int 
                 first -= 1
             return None, first
         header = first if header is None else header
-    return header, header + 1 + sheet.holds_units(header + 1)
+    return header, sheet.end_of_heading(header)
 
 
-def is_blank(cell: Any) -> bool:
-    """Whether a cell is empty, or holds only separators that a spreadsheet has padded the line with."""
-    return cell is None or (isinstance(cell, str) and not cell.strip(" \t\N{NO-BREAK SPACE},;"))
+def column_names(header: Row, below: Sequence[Row]) -> list[str]:
+    """A name that spans several columns is joined to the name of each, in the row `below`: `size` over `height`."""
+    names, parts = _texts(header), _texts(below[0] if below else header)
+    joined, group = list(names), None
+    for at, name in enumerate(names):
+        group = at if name else group if is_word(parts[at]) else None
+        if not name and group is not None and parts[group]:
+            joined[group], joined[at] = (f"{names[group]} {parts[one]}" for one in (group, at))
+    return joined
+
+
+def _texts(row: Row) -> list[str]:
+    return ["" if is_blank(cell) else tidy(as_text(cell)) for cell in row]
 
 
 def _row_of_names(rows: Sequence[Row], wanted: set[str]) -> int | None:
@@ -45,16 +53,6 @@ def _row_of_names(rows: Sequence[Row], wanted: set[str]) -> int | None:
         return None
     matches = [len(wanted & {name_key(cell) for cell in row if isinstance(cell, str)}) for row in rows[:30]]
     return matches.index(max(matches)) if 2 * max(matches, default=0) >= len(wanted) else None
-
-
-def _is_word(cell: Any) -> bool:
-    return not is_blank(cell) and fold(as_text(cell)) not in GAPS and not _is_value(cell)
-
-
-def _is_value(cell: Any) -> bool:
-    if not isinstance(cell, str):
-        return cell is not None
-    return any(read(cell) is not None for read in (read_number, read_date, read_time))
 
 
 def _small_integers(row: Row) -> list[int]:
@@ -77,14 +75,14 @@ class _Sheet:
         self.wide = [at for at in used if 2 * self.filled[at] > typical]
         columns = list(zip(*(rows[at] for at in body), strict=True))
         self.typed = [
-            at for at, cells in enumerate(columns) if sum(map(_is_value, cells)) >= max(1, sum(map(_is_word, cells)))
+            at for at, cells in enumerate(columns) if sum(map(is_value, cells)) >= max(1, sum(map(is_word, cells)))
         ]
         self.untyped = [at for at in range(len(columns)) if at not in self.typed]
 
     def _count(self, row: int) -> tuple[int, int]:
         """How many values and how many words a row has in the typed columns."""
         cells = [self.rows[row][at] for at in self.typed]
-        return sum(map(_is_value, cells)), sum(map(_is_word, cells))
+        return sum(map(is_value, cells)), sum(map(is_word, cells))
 
     def has_values(self, row: int) -> bool:
         return self._count(row)[0] > 0
@@ -101,7 +99,8 @@ class _Sheet:
         if below is None or self.filled[below] < self.filled[row] or self.rows[below] in self.rows[: row + 1]:
             return False
         values, words = self._count(below)
-        return words > 0 and not values and len(self.typed) == words
+        is_data = self._recurring(below) and self.rows[below] not in self.rows[below + 1 :]
+        return words > 0 and not values and len(self.typed) == words and not is_data
 
     def best_header_above(self, first: int) -> int | None:
         """Of the rows of words above the data, the one with the most names. Titles, groups and units have fewer."""
@@ -151,12 +150,27 @@ class _Sheet:
         cells = [as_text(cell) for cell in self.rows[row] if not is_blank(cell)]
         return len(set(cells)) == len(cells) and not self._recurring(row) and not any("." in cell for cell in cells)
 
-    def holds_units(self, row: int) -> bool:
-        """Whether the row below the header is a rule, or has units in the typed columns and nothing in the others."""
+    def end_of_heading(self, header: int) -> int:
+        """The first row past the header and the units, types or descriptions below it."""
+        first = header + 1
+        while first <= header + _MOST_SUBHEADINGS and (self._holds_units(first) or self._describes(first)):
+            first += 1
+        return first
+
+    def _describes(self, row: int) -> bool:
+        """One sign may be a junk cell in the first row of data, so it takes two."""
+        if row >= len(self.rows) or self._recurring(row):
+            return False
+        data = next(filter(self.has_values, range(row + 1, len(self.rows))[:_MOST_SUBHEADINGS]), row + 1)
+        is_labelled = fold(as_text(self.rows[row][0])).rstrip(":") in ("unit", "units")
+        return signs_of_heading(self.rows[row], self.rows[data:]) + is_labelled >= 2
+
+    def _holds_units(self, row: int) -> bool:
+        """Whether a row below the header is a rule, or has units in the typed columns and nothing in the others."""
         if row + 1 >= len(self.rows):
             return False
         if re.fullmatch(r"(?:[ :+]*+-{3,}+)++[ :]*", " ".join(as_text(cell or "") for cell in self.rows[row])):
             return True
         values, words = self._count(row)
-        others = [as_text(self.rows[row][at]) for at in self.untyped if _is_word(self.rows[row][at])]
+        others = [as_text(self.rows[row][at]) for at in self.untyped if is_word(self.rows[row][at])]
         return not values and words > 0 and all(text[0] in "([" for text in others)

@@ -9,6 +9,14 @@ class InputError(NearkinError, ValueError):
     """Data or a setting that cannot be used."""
 
 
+class SettingTypeError(InputError, TypeError):
+    """A setting of the wrong type. Callers of scikit-learn catch these as TypeError or as ValueError."""
+
+
+class NotFittedError(NearkinError, ValueError, AttributeError):
+    """A model that was used before `fit`. Those of the estimators are also scikit-learn's error of this name."""
+
+
 class ModelFileError(NearkinError, ValueError):
     """A model file that cannot be opened or written."""
 

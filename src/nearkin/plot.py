@@ -14,14 +14,16 @@ from typing import Any
 import numpy as np
 import plotly.graph_objects as go
 from sklearn.base import is_classifier
-from sklearn.utils.validation import check_is_fitted
 
 from nearkin import storage
 from nearkin.errors import InputError
+from nearkin.estimators.checks import check_fitted
+from nearkin.estimators.nearest import KNeighborsClassifier, KNeighborsRegressor
+from nearkin.estimators.table import TableClassifier, TableRegressor
 from nearkin.report import charts, mapping, page
 from nearkin.report.atlas import MOST_DOTS, Asked, survey
 from nearkin.tables import TableModel
-from nearkin.tables.rows import nonempty_source
+from nearkin.tables.layout import asked_rows, nonempty_source
 
 __all__ = [
     "calibration",
@@ -44,9 +46,11 @@ def figures(model: Any, X: Any = None, y: Any = None) -> dict[str, go.Figure]:
 
 def curve(model: Any) -> go.Figure:
     """Training and held-out error against k. It also takes a KNeighbors estimator with n_neighbors="auto"."""
-    check_is_fitted(model)
-    if hasattr(model, "model_"):
-        return _pick("curve", charts.of_model(model.summary_), "There are too few rows for a curve over k.")
+    if not isinstance(model, KNeighborsClassifier | KNeighborsRegressor):
+        return _pick(
+            "curve", charts.of_model(_table_model(model).summary), "There are too few rows for a curve over k."
+        )
+    check_fitted(model)
     if not hasattr(model, "curve_"):
         raise InputError(f'This {type(model).__name__} has no curve over k. Fit it with n_neighbors="auto".')
     k, training, held_out = (model.curve_[name] for name in ("k", "training_error", "held_out_error"))
@@ -88,7 +92,7 @@ def row_map(model: Any, X: Any = None, row: int | None = None) -> go.Figure:
     if X is None:
         atlas = survey(fitted, including=fitted.rows.locate(row))
         return _titled(mapping.row_map(atlas, None if row is None else 0))
-    source, row = nonempty_source(X), row or 0
+    source, row = nonempty_source(asked_rows(X)), row or 0
     if row not in range(len(source)):
         raise InputError(f"There is no row {row!r}. The rows of X are numbered from 0 to {len(source) - 1}.")
     numbers = np.append(row, np.delete(np.arange(len(source)), row))[:MOST_DOTS]
@@ -101,9 +105,9 @@ def report(model: Any, path: storage.PathLike) -> None:
 
 
 def _table_model(model: Any) -> TableModel:
-    check_is_fitted(model)
-    if not isinstance(getattr(model, "model_", None), TableModel):
+    if not isinstance(model, TableClassifier | TableRegressor):
         raise InputError(f"This figure needs a TableClassifier or a TableRegressor, not a {type(model).__name__}.")
+    check_fitted(model)
     return model.model_
 
 

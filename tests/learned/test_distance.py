@@ -248,7 +248,7 @@ def test_an_interrupt_stops_learning_at_the_next_round(mixed, monkeypatch):
 
     def interrupted(trainer, share):
         shares.append(share)
-        if len(shares) == 3:
+        if len(shares) >= 3:
             raise KeyboardInterrupt
         advance(trainer, share)
 

@@ -302,3 +302,12 @@ def test_a_file_with_wild_indices_is_refused(name, value, tmp_path):
 def test_files_from_the_first_release_still_open(name, score):
     first = nearkin.load(Path(__file__).with_name(f"{name}-0.1.0.nearkin")).recommend("flo", 1).row(0, named=True)
     assert (first["item"], first["title"], first["score"]) == ("cube", "Cube", pytest.approx(score, rel=1e-4))
+
+
+def test_the_options_for_reading_are_those_of_the_command_line():
+    ratings = {"user": [*range(40), "guest"], "item": ["tea"] * 41, "rating": [-999] * 4 + [3, 4, 5] * 12 + [1]}
+    assert Recommender().fit(ratings).summary_["set_aside"] == 4
+    model = Recommender().fit(ratings, keep_negatives=True, missing={"user": "guest"})
+    assert model.summary_["set_aside"] == 1
+    with pytest.raises(InputError, match="not 'usr'"):
+        model.partial_fit(ratings, usr="user")

@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+import tracemalloc
 
 import numpy as np
 import pandas as pd
@@ -148,14 +149,14 @@ def test_contents_that_do_not_fit_together_are_refused(tmp_path, fitted):
 
 def test_changes_keep_the_indexes_and_answer_as_rebuilt_ones_do(model):
     model.predict(NEW)
-    indexes = [electorate.index for electorate in model.model_._panel.electorates]
+    indexes = [electorate.index for electorate in model.model_._keeper.panel().electorates]
     model.partial_fit(NEW[:9], VERDICT[:9]).remove([0, 41, 83]).predict(NEW)
     model.partial_fit(X[5:9], ["bad", "ugly", "good", "bad"]).remove([6]).partial_fit(NEW[9:], VERDICT[:11])
     rebuilt = copy.deepcopy(model)
     for method in "explain", "compare", "predict_frame":
         pd.testing.assert_frame_equal(getattr(model, method)(NEW), getattr(rebuilt, method)(NEW))
     np.testing.assert_array_equal(*(one.model_.explain_rows(np.array([50, 95])).row for one in (model, rebuilt)))
-    assert [electorate.index for electorate in model.model_._panel.electorates] == indexes
+    assert [electorate.index for electorate in model.model_._keeper.panel().electorates] == indexes
 
 
 def test_rows_added_one_at_a_time_are_joined_once(model):
@@ -163,6 +164,49 @@ def test_rows_added_one_at_a_time_are_joined_once(model):
     at_once = copy.deepcopy(model).partial_fit(NEW, VERDICT[:20])
     for row in range(len(NEW)):
         model.partial_fit(NEW.iloc[row], VERDICT[row : row + 1])
-    assert model.model_._settled.rows is known
+    assert model.model_._keeper.settled.rows is known
     assert model.summary_ == at_once.summary_
     pd.testing.assert_frame_equal(model.similar(NEW), at_once.similar(NEW))
+
+
+@pytest.mark.parametrize("options", [{}, {"metric": "euclidean", "class_weight": "balanced"}, {"ties": "first"}])
+def test_adding_between_questions_equals_adding_at_once(options):
+    model = TableClassifier(**options).fit(X, VERDICT)
+    more = NEW.assign(home=["rent", "Boat", "own", "BOAT "] * 5, age=np.arange(20) * 10)
+    at_once = copy.deepcopy(model.partial_fit(more[:2], VERDICT[:2])).partial_fit(more[2:], VERDICT[2:20])
+    for row in range(2, len(more)):
+        model.partial_fit(more.iloc[row], VERDICT[row : row + 1]).predict(NEW[:1])
+    assert model.summary_ == at_once.summary_ and model.model_.rows.inputs[2].levels[3:] == ("Boat",)
+    for method in "explain", "predict_frame":
+        pd.testing.assert_frame_equal(getattr(model, method)(more), getattr(at_once, method)(more))
+
+
+def test_an_added_row_does_not_follow_the_callers_array():
+    row = np.array([[5.0]])
+    model = TableRegressor(1).fit([[0.0], [9.0]], [1, 2]).partial_fit(row, [7])
+    row[0] = 99
+    assert model.predict([[5.0]]) == 7
+
+
+def test_adding_a_row_copies_nothing_as_long_as_the_known_ones():
+    def table(numbers):
+        return {"id": numbers, "x": np.sin(numbers), "note": [f"a short note {number % 9000}" for number in numbers]}
+
+    count = 20_000
+    model = TableRegressor(1, metric="hamming", threads=1).fit(table(np.arange(count)), np.cos(np.arange(count)))
+    model.partial_fit(table(np.array([count])), [0.0])
+    tracemalloc.start()
+    model.partial_fit({"id": -1, "x": 0.5, "note": "something quite new"}, [7.0])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2 * count
+    assert model.explain({"x": 0.5, "note": "Something quite new"}).select("id", "target").rows() == [(-1, 7.0)]
+
+
+def test_a_loaded_model_is_fitted_again_as_it_first_was(tmp_path):
+    options = {"missing": {"age": [30]}, "date_order": "dmy", "keep_negatives": True}
+    first = TableRegressor(metric="euclidean", **options).fit(X, AMOUNT)
+    first.save(tmp_path / "model")
+    again = nearkin.load(tmp_path / "model").fit(X, AMOUNT)
+    assert again.summary_ == first.summary_ and (again.date_order, again.keep_negatives) == ("dmy", True)
+    assert first.summary_.columns[2].missing > 0

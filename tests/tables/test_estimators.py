@@ -1,3 +1,4 @@
+import copy
 import doctest
 import subprocess
 import sys
@@ -10,6 +11,7 @@ import pytest
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
+from sklearn.utils.estimator_checks import parametrize_with_checks
 from tables.samples import people
 
 from nearkin import InputError, TableClassifier, TableImputer, TableRegressor
@@ -37,7 +39,7 @@ def test_columns_are_matched_by_name(model):
     np.testing.assert_array_equal(model.predict_proba(shuffled), model.predict_proba(NEW))
     with pytest.raises(InputError, match="'home'"):
         model.predict(NEW.drop(columns="home"))
-    with pytest.raises(InputError, match="expects 5"):
+    with pytest.raises(InputError, match="expecting 5"):
         model.predict(np.zeros((1, 6)))
 
 
@@ -143,3 +145,77 @@ def test_the_interval_of_a_blank_row_covers_the_known_targets():
 def test_a_drift_over_time_is_not_called_a_leak():
     table = {"day": pd.date_range("2020", periods=90), "x": AMOUNT}
     assert not TableRegressor(metric="euclidean").fit(table, np.arange(90.0) ** 2).summary_.cautions
+
+
+def fails_on_purpose(estimator):
+    reason = "with an automatic k, weights count by their proportions and not as copies"
+    return {"check_sample_weight_equivalence_on_dense_data": reason} if estimator.n_neighbors == "auto" else {}
+
+
+@parametrize_with_checks(
+    [TableClassifier(scaling="minmax"), TableRegressor(1, scaling="minmax"), TableImputer(1)],
+    expected_failed_checks=fails_on_purpose,
+)
+@pytest.mark.filterwarnings("ignore")
+def test_scikit_learns_checks(estimator, check):
+    check(estimator)
+
+
+def test_y_names_the_column_of_answers_in_every_method(model):
+    table = X.assign(target=VERDICT, opposite=np.where(VERDICT == "good", "bad", "good"))
+    accuracy = np.mean(model.predict(X) == VERDICT)
+    assert model.score(table) == model.score(table, "target") == pytest.approx(accuracy)
+    assert model.evaluate(table, "opposite").score.accuracy == pytest.approx(1 - accuracy)
+    grown = copy.deepcopy(model).partial_fit(table[:1].assign(opposite="ugly"), "opposite")
+    assert "ugly" in grown.classes_
+    for method in model.evaluate, grown.partial_fit:
+        with pytest.raises(InputError, match="no column 'good'"):
+            method(table.iloc[0], "good")
+
+
+def test_rows_without_an_answer_are_not_scored():
+    y = np.where(np.arange(len(X)) % 9, AMOUNT, np.nan)
+    model = TableRegressor(metric="euclidean").fit(X, y)
+    known = ~np.isnan(y)
+    assert model.score(X, y) == pytest.approx(1 - np.mean((model.predict(X) - y)[known] ** 2) / y[known].var())
+
+
+@pytest.mark.parametrize("convert", [pd.DataFrame, pl.from_pandas])
+def test_the_tables_own_column_as_y_is_not_an_input(convert):
+    table = convert(X.assign(amount=AMOUNT))
+    by_name = TableRegressor(metric="euclidean").fit(table, "amount")
+    for y in table["amount"], table[["amount"]]:
+        assert TableRegressor(metric="euclidean").fit(table, y).summary_ == by_name.summary_
+    later = TableRegressor(metric="euclidean").fit(table, table["amount"].shift(-1))
+    assert "amount" in later.summary_.importances
+
+
+@pytest.mark.parametrize("convert", [pd.DataFrame, pl.from_pandas])
+def test_short_frames_are_read_as_long_ones_are(convert):
+    table = X.assign(
+        code=pd.Categorical(X.age % 3),
+        part=X.income.astype("float32"),
+        count=X.age.astype("Int64").mask(X.age < 30),
+        word=X.home.mask(X.age > 60),
+        written=[f"{age},5 kg" for age in X.age],
+        zoned=X.joined.dt.tz_localize("UTC"),
+        span=pd.to_timedelta(X.age, "h"),
+    )
+    model = TableRegressor(metric="euclidean").fit(table, AMOUNT)
+    for size in 1, 7:
+        parts = [model.predict(convert(table[start : start + size])) for start in range(0, 21, size)]
+        np.testing.assert_array_equal(np.concatenate(parts), model.predict(convert(table))[:21])
+
+
+def test_one_row_is_filled_in_the_form_that_it_came():
+    imputer, holed = TableImputer().fit(X), X[:1].assign(age=np.nan, home=None)
+    filled = imputer.transform(holed).iloc[0]
+    pd.testing.assert_series_equal(imputer.transform(holed.iloc[0]), filled)
+    cells = imputer.transform(holed.iloc[0].to_dict())
+    assert (cells["age"], cells["home"]) == (filled.age, filled.home)
+
+
+def test_the_summary_in_words_names_pythons_arguments():
+    rare = np.where(X.index % 15, "usual", "rare")
+    words = TableClassifier(9, metric="euclidean").fit(X, rare).summary()
+    assert "predicted correctly for" in words and 'class_weight="balanced"' in words and "--" not in words

@@ -51,19 +51,21 @@ def test_a_running_id_in_a_file_sorted_by_class_is_left_out_and_named():
 
 
 def test_a_repeating_numeric_id_is_a_category():
-    assert described(fit({"store_id": RNG.integers(0, 5, COUNT)}), "store_id").kind == "category"
+    assert described(fit({"store_id": np.arange(COUNT) % 5}), "store_id").kind == "category"
 
 
 def test_serial_numbers_without_a_header_are_ids_but_measurements_are_not():
-    y, serials = np.repeat([2, 4], COUNT // 2), RNG.permutation(10**6)[:COUNT] + 10**5
+    rng = np.random.default_rng(0)
+    y, serials = np.repeat([2, 4], COUNT // 2), rng.permutation(10**6)[:COUNT] + 10**5
     for first, role in (serials, "id"), (np.sort(serials), "input"):
-        table = pd.DataFrame(np.column_stack([first, RNG.integers(1, 10, COUNT), y]))
+        table = pd.DataFrame(np.column_stack([first, rng.integers(1, 10, COUNT), y]))
         assert TableModel.fit(table, 2, Settings(metric="euclidean")).summary.columns[0].role == role
 
 
 def test_a_column_that_gives_the_target_away_is_pointed_out():
-    amount = RNG.lognormal(size=COUNT)
-    columns = {"y": amount, "tax": amount * 0.2, "hint": amount * RNG.lognormal(size=COUNT)}
+    rng = np.random.default_rng(0)
+    amount = rng.lognormal(size=COUNT)
+    columns = {"y": amount, "tax": amount * 0.2, "hint": amount * rng.lognormal(size=COUNT)}
     model = fit(columns)
     assert [column.name for column in model.summary.columns if column.gives_away] == ["tax"]
     assert any("'tax'" in note and "--ignore" in note for note in model.summary.notes)
@@ -110,7 +112,7 @@ def test_rows_without_a_target_are_set_aside_and_keep_their_numbers():
         ({"a": [1, 2], "y": ["p", "q"]}, {"feature_weights": [1, 2]}, "2 weights for 1"),
         ({"a": [1, 2], "y": ["p", "q"]}, {"n_neighbors": 0}, "at least 1"),
         ({"a": [1, 2], "y": ["p", "q"]}, {"n_neighbors": 1.5}, "whole number"),
-        ({"a": [1, 2], "y": ["p", "q"]}, {"metric": "near"}, "one of learned"),
+        ({"a": [1, 2], "y": ["p", "q"]}, {"metric": "near"}, "one of None, 'learned'"),
         ({"a": [1, 2], "y": ["p", "q"]}, {"metric": "learned", "scaling": "none"}, "own scaling"),
         ({"a": np.arange(30), "y": np.arange(30) / 7}, {"task": "classification"}, "continuous"),
     ],

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from nearkin import Index, InputError
-from nearkin.voting import Classes, Electorate, Values, Weighting, balanced_class_weight, held_out_curve
+from nearkin.voting import Classes, Electorate, Values, Weighting, held_out_curve
 
 
 def column(*values):
@@ -73,7 +73,7 @@ def test_it_pickles_after_a_vote():
 
 
 def test_balanced_weights_count_copies():
-    assert_allclose(balanced_class_weight([0, 0, 1], 3, [1, 2, 1]), [2 / 3, 2, 1])
+    assert_allclose(Classes.balanced([0, 0, 1], 3, [1, 2, 1]).class_weight, [2 / 3, 2, 1])
 
 
 @pytest.mark.parametrize(
@@ -86,8 +86,6 @@ def test_balanced_weights_count_copies():
         (lambda index: Electorate(index).neighbours(column(0), 5), "k is 5, but there are only 3 rows"),
         (lambda index: Electorate(index, sample_weight=0.5).neighbours(column(0), 2), "only 1.5 rows, counting"),
         (lambda index: Electorate(index).neighbours(column(0), 0), "at least 1"),
-        (lambda index: Electorate(index).remove([3]), "no row 3"),
-        (lambda index: Electorate(index).remove([0, 1, 2]), "every row"),
         (lambda index: Weighting("triangle"), "weights must be one of"),
         (lambda index: Weighting("gaussian"), "positive number"),
         (lambda index: Electorate(index).neighbours(column(9), 2).votes(2, Weighting(np.negative)), "none negative"),

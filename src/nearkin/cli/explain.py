@@ -120,7 +120,7 @@ def _as_data(model: "TableModel", queries: "Source", numbers: Any) -> list[dict[
 
 def _show(model: "TableModel", queries: "Source", numbers: Any, top: int) -> None:
     summary, answers, voters = model.summary, model.predict(queries), model.explain(queries)
-    compared, ids = model.compare(queries), _own_ids(model, queries)
+    compared, ids = model.compare(queries, top), _own_ids(model, queries)
     order = list(summary.importances)
     for at, number in enumerate(numbers):
         if at:

@@ -8,10 +8,11 @@ from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.neighbors import BallTree, KDTree
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import validate_data
 
+from nearkin.checks import check_choice, checked_count
 from nearkin.errors import InputError
-from nearkin.estimators.checks import check_choice, check_count
+from nearkin.estimators.checks import as_input_errors, check_fitted, plain_numbers
 from nearkin.estimators.metric import effective_metric, index_arguments
 from nearkin.estimators.precomputed import Precomputed, checked_distances
 from nearkin.forks import require_convertible
@@ -63,7 +64,7 @@ class NeighborsBase(BaseEstimator):
 
     def _check_settings(self) -> None:
         check_choice("algorithm", self.algorithm, ("auto", "ball_tree", "kd_tree", "brute"))
-        check_count("leaf_size", self.leaf_size)
+        checked_count("leaf_size", self.leaf_size)
 
     def _fit_index(self, X: Any, y: Any = NO_TARGET) -> Any:
         """Index the rows, and return the checked targets."""
@@ -100,10 +101,11 @@ class NeighborsBase(BaseEstimator):
         if on_cluster:  # the index checks the values, so scikit-learn needs to see only the shape
             options["ensure_all_finite"] = False
         seen = np.broadcast_to(0.0, X.shape) if on_cluster else X
-        if y is NO_TARGET:
-            seen = validate_data(self, seen, **options)
-        else:
-            seen, y = validate_data(self, seen, y, multi_output=True, **options)
+        with as_input_errors():
+            if y is NO_TARGET:
+                seen = validate_data(self, seen, **options)
+            else:
+                seen, y = validate_data(self, seen, y, multi_output=True, **options)
         X = X if on_cluster else seen
         if self.metric == "haversine" and sparse.issparse(X):
             raise InputError(
@@ -113,19 +115,21 @@ class NeighborsBase(BaseEstimator):
 
     def _queries(self, X: Any) -> Any:
         """Checked queries. None stays None, and stands for the training rows, each without itself."""
-        if not self.__sklearn_is_fitted__():
-            check_is_fitted(self)
+        check_fitted(self)
         if X is None:
             return None
         require_convertible(X)
-        plain = self._plain(X)
+        plain = None if self.metric == "precomputed" else plain_numbers(self, X)
         return self._checked(X)[0] if plain is None else plain
 
-    def _plain(self, X: Any) -> np.ndarray | None:
-        """The numbers of an array or frame that needs only the index's checks: scikit-learn's outlast a search."""
-        names = self.__dict__.get("feature_names_in_")
-        if names is not None:
-            X = X.to_numpy() if hasattr(X, "to_numpy") and list(getattr(X, "columns", ())) == list(names) else None
-        if type(X) is not np.ndarray or self.metric == "precomputed":
-            return None
-        return X if X.shape[1:] == (self.n_features_in_,) and len(X) and X.dtype.kind in "fiub" else None
+    def _checked_more(self, X: Any, y: Any = NO_TARGET) -> tuple[Any, Any]:
+        """Rows to add, and their targets."""
+        require_convertible(X)
+        rows = None if self.metric == "precomputed" else plain_numbers(self, X)
+        if rows is not None and y is NO_TARGET:
+            return rows, y
+        if rows is not None and type(y) in (np.ndarray, list):
+            answers = np.asarray(y)
+            if answers.shape == (len(rows),) and answers.dtype.kind in "iubU":
+                return rows, answers
+        return self._checked(X, y)

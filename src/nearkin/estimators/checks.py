@@ -1,24 +1,51 @@
-"""Checks of settings, which by scikit-learn's convention run in `fit` and not in the constructor."""
+"""Checks in the words and the types that scikit-learn's callers expect."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
+from sklearn import exceptions
 
+from nearkin import errors
+from nearkin.checks import checked_count
 from nearkin.errors import InputError
 
 
-class SettingTypeError(InputError, TypeError):
-    """A setting of the wrong type. Callers of scikit-learn catch these as TypeError or as ValueError."""
+class NotFittedError(errors.NotFittedError, exceptions.NotFittedError):
+    """Caught under either name."""
 
 
-def check_choice(name: str, value: Any, choices: Sequence[Any]) -> None:
-    if value not in choices:
-        raise InputError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
+def check_fitted(estimator: Any) -> None:
+    if not estimator.__sklearn_is_fitted__():
+        raise NotFittedError(f"This {type(estimator).__name__} instance is not fitted yet. Call fit first.")
 
 
-def check_count(name: str, value: Any) -> None:
-    if not isinstance(value, (int, np.integer)) or isinstance(value, bool):
-        raise SettingTypeError(f"{name} must be a whole number of at least 1, not {value!r}.")
-    if value < 1:
-        raise InputError(f"Expected {name} > 0. Got {value}.")
+def check_k(k: Any) -> None:
+    if isinstance(k, int) and k < 1:
+        raise InputError(f"n_neighbors must be at least 1. Expected n_neighbors > 0. Got {k}.")
+    checked_count("n_neighbors", k)
+
+
+@contextmanager
+def as_input_errors() -> Iterator[None]:
+    """scikit-learn refuses data with a plain ValueError."""
+    try:
+        yield
+    except ValueError as error:
+        raw = "could not convert string" in str(error) or "Input X contains NaN" in str(error)
+        hint = "\nnearkin's TableClassifier, TableRegressor and TableImputer take text and gaps as they are."
+        raise InputError(f"{error}{hint if raw else ''}") from None
+
+
+def plain_numbers(estimator: Any, X: Any) -> np.ndarray | None:
+    """The numbers of a list, array or frame that needs only the index's checks: scikit-learn's outlast a search."""
+    names = estimator.__dict__.get("feature_names_in_")
+    if names is not None:
+        X = X.to_numpy() if hasattr(X, "to_numpy") and list(getattr(X, "columns", ())) == list(names) else None
+    elif type(X) is list:
+        with as_input_errors():
+            X = np.asarray(X)
+    if type(X) is not np.ndarray:
+        return None
+    return X if X.shape[1:] == (estimator.n_features_in_,) and len(X) and X.dtype.kind in "fiub" else None

@@ -5,9 +5,9 @@ from typing import Any, Self
 
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
+from nearkin.checks import check_choice
 from nearkin.errors import InputError
 from nearkin.estimators.base import NeighborsBase
-from nearkin.estimators.checks import check_choice
 from nearkin.estimators.searching import KNeighborsMixin, NearestNeighbors, RadiusNeighborsMixin, check_mode
 
 

@@ -8,13 +8,13 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.impute import MissingIndicator
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import validate_data
 
-from nearkin.errors import InputError
-from nearkin.estimators.checks import check_count
+from nearkin.checks import check_choice
+from nearkin.estimators.checks import as_input_errors, check_fitted, check_k, plain_numbers
 from nearkin.forks import require_convertible
 from nearkin.search import Index
-from nearkin.voting import Values, Weighting, donors
+from nearkin.voting import Donors, Weighting
 
 
 @dataclass(frozen=True)
@@ -54,16 +54,20 @@ class KNNImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         tags.input_tags.allow_nan = self._gaps_are_nan
         return tags
 
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_donors" in self.__dict__
+
     def fit(self, X: Any, y: Any = None) -> Self:
         """Store the donors, of shape (rows, columns)."""
-        check_count("n_neighbors", self.n_neighbors)
+        check_k(self.n_neighbors)
         self._weighting()
-        if not callable(self.metric) and self.metric != "nan_euclidean":
-            raise InputError(f'metric must be "nan_euclidean" or a function, not {self.metric!r}.')
+        if not callable(self.metric):
+            check_choice("metric", self.metric, ("nan_euclidean",), " or a function")
         X, gaps = self._checked(X, reset=True)
         marker = np.nan if self._gaps_are_nan else self.missing_values
         metric = _UserDistance(self.metric, marker) if callable(self.metric) else self.metric
-        self._index, self._known = Index(np.where(gaps, np.nan, X), metric, threads=self.n_jobs), ~gaps
+        cells = np.where(gaps, np.nan, X)
+        self._donors = Donors(cells, Index(cells, metric, threads=self.n_jobs))
         self.indicator_ = None
         if self.add_indicator:
             self.indicator_ = MissingIndicator(missing_values=marker, error_on_new=False).fit(X)
@@ -71,14 +75,13 @@ class KNNImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
 
     def transform(self, X: Any) -> NDArray:
         """X with its gaps filled. Columns that were empty in `fit` are dropped, or with keep_empty_features are 0."""
-        check_is_fitted(self, "_index")
+        check_fitted(self)
         X, gaps = self._checked(X, reset=False, copy=self.copy, force_writeable=True)
-        filled = self._known.any(axis=0)
+        filled = self._donors.supply > 0
         needy = np.flatnonzero(gaps[:, filled].any(axis=1))
-        queries, stored = np.where(gaps[needy], np.nan, X[needy]), self._index.vectors()
-        for column, asking, found in donors(self._index, self._known, queries, gaps[needy], self.n_neighbors):
-            means = Values(stored[:, column]).means(found.votes(None, self._weighting()))
-            X[needy[asking], column] = np.where(np.isnan(means), np.nanmean(stored[:, column], dtype=float), means)
+        queries = np.where(gaps[needy], np.nan, X[needy])
+        for column, asking, values in self._donors.fill(queries, self.n_neighbors, self._weighting()):
+            X[needy[asking], column] = values
         if self.keep_empty_features:
             X[:, ~filled] = 0
         elif not filled.all():
@@ -88,7 +91,7 @@ class KNNImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     def get_feature_names_out(self, input_features: Any = None) -> NDArray:
         """The names of the columns that `transform` returns."""
         names = super().get_feature_names_out(input_features)
-        kept = names[self._known.any(axis=0) | self.keep_empty_features]
+        kept = names[(self._donors.supply > 0) | self.keep_empty_features]
         return kept if self.indicator_ is None else np.concatenate([kept, self.indicator_.get_feature_names_out(names)])
 
     @property
@@ -102,5 +105,9 @@ class KNNImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     def _checked(self, X: Any, **options: Any) -> tuple[NDArray, NDArray]:
         finite = "allow-nan" if self._gaps_are_nan else True
         require_convertible(X)
-        X = validate_data(self, X, dtype=(np.float64, np.float32, np.float16), ensure_all_finite=finite, **options)
+        plain = None if options["reset"] or not self.copy else plain_numbers(self, X)
+        if plain is not None and plain.dtype == np.float64 and self._gaps_are_nan and not np.isinf(plain).any():
+            return plain.copy("K"), np.isnan(plain)
+        with as_input_errors():
+            X = validate_data(self, X, dtype=(np.float64, np.float32, np.float16), ensure_all_finite=finite, **options)
         return X, np.isnan(X) if self._gaps_are_nan else self.missing_values == X

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.spatial.distance import mahalanobis
 from sklearn.metrics import DistanceMetric
 
-from nearkin.estimators.checks import SettingTypeError
+from nearkin.errors import SettingTypeError
 
 _NAMED_POWERS = {1: "manhattan", 2: "euclidean", np.inf: "chebyshev"}
 

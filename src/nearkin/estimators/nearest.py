@@ -7,8 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nearkin.errors import InputError
+from nearkin.estimators.classifying import Classifier
 from nearkin.estimators.precomputed import Precomputed
-from nearkin.estimators.predicting import Classifier, Predictor, Regressor, per_output
+from nearkin.estimators.predicting import Predictor
+from nearkin.estimators.regressing import Regressor
 from nearkin.estimators.searching import KNeighborsMixin
 from nearkin.voting import KERNELS, Votes, Weighting, held_out_curve
 
@@ -21,8 +23,6 @@ _MANY_ROWS = 20
 
 
 class _KNeighborsPredictor(KNeighborsMixin, Predictor):
-    _targets: Any
-
     @property
     def _chooses_k(self) -> bool:
         return isinstance(self.n_neighbors, str) and self.n_neighbors == "auto"
@@ -109,8 +109,6 @@ class KNeighborsClassifier(Classifier, _KNeighborsPredictor):
     ['low']
     """
 
-    class_weight: Any = None
-
     def fit(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> Self:
         """Store X of shape (rows, columns) and y of shape (rows,) or (rows, outputs). A weight counts as copies."""
         return self._fit(X, y, sample_weight)
@@ -118,9 +116,6 @@ class KNeighborsClassifier(Classifier, _KNeighborsPredictor):
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: ArrayLike | None = None) -> Self:
         """Add rows, of new classes too. `classes` may name some ahead of their rows. A chosen k stays fixed."""
         return self._partial_fit(X, y, sample_weight, classes)
-
-    def _class_weights(self, n_outputs: int) -> list[Any]:
-        return per_output("class_weight", self.class_weight, n_outputs, shared=not isinstance(self.class_weight, list))
 
 
 @dataclass(eq=False, repr=False)

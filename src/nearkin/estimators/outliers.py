@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import OutlierMixin
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted
 
+from nearkin.checks import check_choice
 from nearkin.errors import InputError
-from nearkin.estimators.checks import check_choice, check_count
+from nearkin.estimators.checks import check_fitted, check_k
 from nearkin.estimators.searching import KNeighborsMixin
 
 
@@ -81,13 +81,13 @@ class LocalOutlierFactor(OutlierMixin, KNeighborsMixin):
         return _in_precision_of(X, self._scores(self._mean_reach(distances, rows), rows))
 
     def _predict(self, X: Any = None) -> NDArray:
-        check_is_fitted(self)
+        check_fitted(self)
         margins = self.negative_outlier_factor_ - self.offset_ if X is None else self.decision_function(X)
         return np.where(margins < 0, -1, 1)
 
     def _check_settings(self) -> None:
         super()._check_settings()
-        check_count("n_neighbors", self.n_neighbors)
+        check_k(self.n_neighbors)
         check_choice("novelty", self.novelty, (True, False))
         share: Any = self.contamination
         if share != "auto" and not (isinstance(share, Real) and 0 < float(share) <= 0.5):

@@ -7,8 +7,8 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 from sklearn.utils import check_array
 
-from nearkin.errors import InputError
-from nearkin.estimators.checks import SettingTypeError
+from nearkin.errors import InputError, SettingTypeError
+from nearkin.estimators.checks import as_input_errors
 from nearkin.search import Index, Ragged
 from nearkin.search.inputs import as_allowed, as_radii
 from nearkin.voting import runs
@@ -20,7 +20,8 @@ def checked_distances(X: Any) -> Any:
         raise SettingTypeError(
             f"Sparse matrix in {X.format!r} format is not supported due to its handling of explicit zeros. Use CSR."
         )
-    X = check_array(X, accept_sparse="csr", input_name="X")
+    with as_input_errors():
+        X = check_array(X, accept_sparse="csr", input_name="X")
     if (X.data if sparse.issparse(X) else X).min(initial=0) < 0:
         raise InputError("Negative values in data passed to precomputed distance matrix. Distances start at 0.")
     return X

@@ -2,14 +2,16 @@
 
 import warnings
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from nearkin.errors import InputError
-from nearkin.estimators.checks import SettingTypeError
-from nearkin.estimators.predicting import Classifier, Predictor, Regressor, per_output
+from nearkin.errors import InputError, SettingTypeError
+from nearkin.estimators.checks import check_fitted
+from nearkin.estimators.classifying import Classifier, per_output
+from nearkin.estimators.predicting import Predictor
+from nearkin.estimators.regressing import Regressor
 from nearkin.estimators.searching import RadiusNeighborsMixin
 from nearkin.sharing import reads
 from nearkin.voting import KERNELS, Votes
@@ -35,27 +37,38 @@ class RadiusNeighborsClassifier(Classifier, _RadiusPredictor):
     """The vote of the rows within `radius`, as in `sklearn.neighbors.RadiusNeighborsClassifier`.
 
     A query with no such row gets `outlier_label`: a label, one per output, or "most_frequent". With None it is an
-    error. `weights` and `ties` are as in `KNeighborsClassifier`, and `bandwidth` is half the radius if not given.
+    error, or given a `class_weight`, a warning and the class that weighs most. `weights`, `ties` and `class_weight` are
+    as in `KNeighborsClassifier`, and `bandwidth` is half the radius if not given.
     """
 
     outlier_label: Any = None
 
-    def fit(self, X: Any, y: Any) -> Self:
-        """Store X of shape (rows, columns) and y of shape (rows,) or (rows, outputs)."""
-        return self._fit(X, y)
+    # If `fit` named sample_weight, scikit-learn's checks would ask about points with no neighbour, and allow no error.
+    __metadata_request__fit: ClassVar = {"sample_weight": None}
 
-    def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, **weights: ArrayLike | None) -> Self:
+        """Store X of shape (rows, columns) and y of shape (rows,) or (rows, outputs). It takes `sample_weight=`."""
+        return self._fit(X, y, **weights)
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: ArrayLike | None = None) -> Self:
         """Add rows, of new classes too. `classes` may name some ahead of their rows."""
-        return self._partial_fit(X, y, None, classes)
+        return self._partial_fit(X, y, sample_weight, classes)
 
-    def _set_targets(self, y: NDArray, copies: NDArray, classes: Any, adding: bool) -> None:
-        super()._set_targets(y, copies, classes, adding)
-        self.outlier_label_ = None if self.outlier_label is None else self._outlier_labels()
+    @property
+    def outlier_label_(self) -> list[Any] | None:
+        """The label, in each output, of a query with no neighbour."""
+        check_fitted(self)
+        return None if self.outlier_label is None else self._outlier_labels(self.outlier_label)
 
-    def _outlier_labels(self) -> list[Any]:
-        given, outputs = self.outlier_label, list(zip(self._names, self._targets, strict=True))
+    def _tune(self) -> None:
+        super()._tune()
+        if self.outlier_label is not None:
+            self._outlier_labels(self.outlier_label)
+
+    def _outlier_labels(self, given: Any) -> list[Any]:
+        outputs = list(zip(self._names, self._targets, strict=True))
         if isinstance(given, str) and given == "most_frequent":
-            return [names[np.bincount(target.codes).argmax()] for names, target in outputs]
+            return [names[target.fallback(self._electorate.blocs).argmax()] for names, target in outputs]
         labels = per_output("outlier_label", given, len(outputs), shared=np.isscalar(given))
         for names, label in zip(self._names, labels, strict=True):
             if not np.isscalar(label) or isinstance(label, str) != isinstance(names[0], str):
@@ -77,15 +90,20 @@ class RadiusNeighborsClassifier(Classifier, _RadiusPredictor):
         alone = np.diff(votes.neighbours.offsets) == 0
         if not alone.any():
             return alone, []
-        if self.outlier_label_ is None:
-            raise InputError(
-                f"No neighbors found for test samples {np.flatnonzero(alone)}. Raise radius, or set outlier_label."
-            )
-        for names, label in zip(self._names, self.outlier_label_, strict=True):
+        stand_ins = self.outlier_label_
+        if stand_ins is None:
+            message = f"No neighbors found for test samples {np.flatnonzero(alone)}."
+            message += "" if self._electorate.copies.all() else " Rows with a sample_weight of 0 do not count."
+            message += " Raise radius, or set outlier_label."
+            if self.class_weight is None:
+                raise InputError(message)
+            warnings.warn(f"{message} They get the class that weighs most.", stacklevel=5)
+            return alone, []
+        for names, label in zip(self._names, stand_ins, strict=True):
             if label not in names:
                 message = f"Outlier label {label} is not in training classes, so outliers have 0 for every class."
-                warnings.warn(message, stacklevel=4)
-        return alone, self.outlier_label_
+                warnings.warn(message, stacklevel=5)
+        return alone, stand_ins
 
 
 @dataclass(eq=False, repr=False)

@@ -10,7 +10,7 @@ from sklearn import get_config
 
 from nearkin.errors import InputError
 from nearkin.estimators.base import NeighborsBase
-from nearkin.estimators.checks import check_count
+from nearkin.estimators.checks import check_k
 from nearkin.sharing import changes, reads
 
 # Flat distances, flat rows, and the offsets that cut them into a run per query.
@@ -63,14 +63,14 @@ class KNeighborsMixin(NeighborsBase):
     def _check_settings(self) -> None:
         super()._check_settings()
         if self.n_neighbors is not None and not self._chooses_k:
-            check_count("n_neighbors", self.n_neighbors)
+            check_k(self.n_neighbors)
 
     @property
     def _chooses_k(self) -> bool:
         return False
 
     def _check_k(self, k: int, queries: Any) -> None:
-        check_count("n_neighbors", k)
+        check_k(k)
         n_rows = self.n_samples_fit_
         if k > n_rows - (queries is None):
             sign, n_queries = ("<", n_rows) if queries is None else ("<=", queries.shape[0])
@@ -82,7 +82,7 @@ class KNeighborsMixin(NeighborsBase):
     def _own_kneighbors_graph(self, k: int, mode: str) -> Any:
         """The graph of the training rows, each its own first neighbour even among duplicates."""
         check_mode(mode)
-        check_count("n_neighbors", k)
+        check_k(k)
         others = self.kneighbors(None, k - 1) if k > 1 else np.empty((2, self.n_samples_fit_, 0), np.int64)
         return _graph(_with_self(*_flat(*others)), mode, self.n_samples_fit_)
 
@@ -172,7 +172,7 @@ class NearestNeighbors(KNeighborsMixin, RadiusNeighborsMixin):
         """Add rows, which continue the numbering."""
         if not self.__sklearn_is_fitted__():
             return self.fit(X)
-        self.n_samples_fit_ += len(self._index.add(self._checked(X)[0]))
+        self.n_samples_fit_ += len(self._index.add(self._checked_more(X)[0]))
         return self
 
 

@@ -1,89 +1,45 @@
 """scikit-learn's face on the table model."""
 
+import re
 import warnings
-from collections.abc import Mapping
-from dataclasses import fields, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from narwhals.dependencies import is_pandas_dataframe, is_pandas_series
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted
+from narwhals.dependencies import is_pandas_dataframe
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.exceptions import DataConversionWarning
 
 from nearkin import storage
 from nearkin.errors import InputError
+from nearkin.estimators.checks import check_fitted
+from nearkin.estimators.table_base import TakesTables
 from nearkin.reading import Source, build_frame
 from nearkin.reading.words import counted
+from nearkin.report import verdict, wording
 from nearkin.sharing import changes
 from nearkin.tables import Evaluation, Predictions, Settings, Summary, TableModel
-from nearkin.tables.rows import Layout
+from nearkin.tables.layout import asked_rows
 from nearkin.tables.state import State
-
-_READ_OPTIONS = ("missing", "date_order", "keep_negatives")
-
-
-class TakesTables(BaseEstimator):
-    """What the estimators that take raw tables have in common."""
-
-    missing: Any
-    date_order: str | None
-    keep_negatives: bool | None
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.string = True
-        return tags
-
-    def _keep(self, arguments: dict[str, Any]) -> None:
-        """Store each argument of `__init__` unchanged under its own name, as scikit-learn asks."""
-        self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
-
-    def _source(self, X: Any) -> Source:
-        source = Source.of(X)
-        given = {name: getattr(self, name) for name in _READ_OPTIONS if getattr(self, name) is not None}
-        return replace(source, options=replace(source.options, **given))
-
-    def _settings(self) -> dict[str, Any]:
-        known = {field.name for field in fields(Settings)}
-        return {name: value for name, value in self.get_params().items() if name in known}
-
-    def _note_columns(self, layout: Layout) -> None:
-        self.n_features_in_ = len(layout.names[-1])
-        self.__dict__.pop("feature_names_in_", None)
-        if layout.named:
-            self.feature_names_in_ = np.array(layout.names[-1], object)
-
-    @classmethod
-    def _with(cls, settings: Settings) -> Self:
-        estimator = cls()
-        return estimator.set_params(**{name: getattr(settings, name) for name in estimator._settings()})
 
 
 class _TablePredictor(TakesTables):
     _task: ClassVar[str]
 
+    def __sklearn_is_fitted__(self) -> bool:
+        return "model_" in self.__dict__
+
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn from a table. `y` holds the answers, or is the name of the column of `X` that does."""
         if y is None:
             raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
+        if isinstance(y, np.ndarray) and y.shape[1:] == (1,):
+            message = "A column-vector y was passed when a 1d array was expected. Pass y.ravel()."
+            warnings.warn(message, DataConversionWarning, stacklevel=2)
         settings = Settings(task=self._task, **self._settings())
-        name, values = (y, None) if isinstance(y, str) else (getattr(y, "name", None) or "target", y)
+        name, values = (y, None) if isinstance(y, str) else (_name_of(y), y)
         self._adopt(TableModel.fit(self._source(X), name, settings, y=values, sample_weight=sample_weight))
         for note in self.summary_.cautions:
-            warnings.warn(note.replace("--ignore", "ignore="), UserWarning, stacklevel=2)
-        return self
-
-    @changes
-    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, *, classes: Any = None) -> Self:
-        """Add rows without learning again. The first call fits.
-
-        New classes and categories may come at any time, so scikit-learn's `classes` is accepted and not needed.
-        """
-        if not hasattr(self, "model_"):
-            return self.fit(X, y, sample_weight)
-        added = self.model_.add(_table(X), y=None if isinstance(y, str) else y, sample_weight=sample_weight)
-        _warn_of(added.unreadable, stacklevel=4)
+            warnings.warn(_for_python(note), UserWarning, stacklevel=2)
         return self
 
     def remove(self, rows: Any = (), *, ids: Any = (), id_column: str | None = None) -> Self:
@@ -97,7 +53,8 @@ class _TablePredictor(TakesTables):
 
     def predict_frame(self, X: Any) -> Any:
         """The columns that `nearkin predict` writes: the prediction, how sure it is, and `unusual`."""
-        frame = _frame(self._predict(X).columns(), X)
+        rows = self._asked(X)
+        frame = build_frame(self._predict(rows).columns(), rows.backend)
         return frame.set_axis(X.index) if is_pandas_dataframe(X) else frame
 
     def unusual(self, X: Any) -> np.ndarray:
@@ -106,19 +63,33 @@ class _TablePredictor(TakesTables):
 
     def explain(self, X: Any, cells: bool = False) -> Any:
         """A frame with a line per voter: query, row, distance, weight, target and ids. `cells` adds its inputs."""
-        return _frame(self._fitted.explain(_table(X)).columns(cells), X)
+        rows = self._asked(X)
+        return build_frame(self.model_.explain(rows).columns(cells), rows.backend)
 
-    def compare(self, X: Any) -> Any:
-        """A frame with a line per query and column: query, column, value, voters, agreement and share."""
-        return _frame(self._fitted.compare(_table(X)), X)
+    def compare(self, X: Any, n: int | None = None) -> Any:
+        """A frame with a line per query and column: query, column, value, voters, agreement and share.
+
+        It weighs all the voters as the prediction does, or given `n`, counts the n heaviest equally.
+        """
+        rows = self._asked(X)
+        return build_frame(self.model_.compare(rows, n), rows.backend)
 
     def similar(self, X: Any, n: int = 5) -> Any:
         """A frame of the n known rows nearest to each row of `X`, with their inputs."""
-        return _frame(self._fitted.similar(_table(X), n=n).columns(cells=True), X)
+        rows = self._asked(X)
+        return build_frame(self.model_.similar(rows, n=n).columns(cells=True), rows.backend)
 
-    def evaluate(self, X: Any, y: Any, sample_weight: Any = None) -> Evaluation:
-        """Scores on labelled rows."""
-        return self._fitted.evaluate(X, y=None if isinstance(y, str) else y, sample_weight=sample_weight)
+    def evaluate(self, X: Any, y: Any = None, sample_weight: Any = None) -> Evaluation:
+        """Scores on labelled rows. `y` is as in `fit`, and by default is the fitted target's column of `X`."""
+        return self._fitted.evaluate(self._asked(X), y=y, sample_weight=sample_weight)
+
+    def summary(self) -> str:
+        """The held-out score, the method, the columns that matter most and the notes, in plain words."""
+        summary = self.summary_
+        judged = verdict.judge(summary.score, self.model_.outcomes, summary.target, "held-out row")
+        columns = ", ".join(f"{name} ({summary.importances[name]:.0%})" for name in summary.influential)
+        lines = [judged.headline, *judged.sentences, *wording.on_method(summary), f"What matters most: {columns}."]
+        return "\n".join(map(wording.printable, [*lines, *map(_for_python, summary.notes)]))
 
     def save(self, path: storage.PathLike) -> None:
         """Write a file for `nearkin.load` and the command line. It contains the training rows."""
@@ -127,7 +98,7 @@ class _TablePredictor(TakesTables):
     @classmethod
     def from_saved(cls, saved: storage.Saved) -> Self:
         state = State.from_saved(saved)
-        return cls._with(state.settings)._adopt(TableModel(state))
+        return cls._with(state.settings, state.layout)._adopt(TableModel(state))
 
     @property
     def summary_(self) -> Summary:
@@ -145,11 +116,22 @@ class _TablePredictor(TakesTables):
 
     @property
     def _fitted(self) -> TableModel:
-        check_is_fitted(self)
+        check_fitted(self)
         return self.model_
 
+    def _asked(self, X: Any) -> Source:
+        check_fitted(self)
+        return self._of_known_width(asked_rows(X))
+
+    @changes
+    def _partial_fit(self, X: Any, y: Any, sample_weight: Any) -> Self:
+        if not self.__sklearn_is_fitted__():
+            return self.fit(X, y, sample_weight)
+        _warn_of(self.model_.add(self._asked(X), y=y, sample_weight=sample_weight).unreadable, stacklevel=5)
+        return self
+
     def _predict(self, X: Any, coverage: float = 0.9) -> Predictions:
-        predictions = self._fitted.predict(_table(X), coverage)
+        predictions = self._fitted.predict(self._asked(X), coverage)
         _warn_of(predictions.unreadable, stacklevel=4)
         return predictions
 
@@ -160,7 +142,7 @@ class _TablePredictor(TakesTables):
 
 
 class TableClassifier(ClassifierMixin, _TablePredictor):
-    """Classifies the rows of a raw table by a vote of the nearest known rows. docs/tables.md lists the settings.
+    """Classifies the rows of a raw table by a vote of the nearest ones. docs/reference.md has the settings.
 
     >>> pets = {"height": [40, 55, 60, 150, 160], "kind": ["dog", "dog", "dog", "horse", "horse"]}
     >>> TableClassifier(n_neighbors=3, textbook=True).fit(pets, "kind").predict({"height": [140]}).tolist()
@@ -202,13 +184,22 @@ class TableClassifier(ClassifierMixin, _TablePredictor):
     def classes_(self) -> np.ndarray:
         return self._fitted.classes
 
+    def partial_fit(self, X: Any, y: Any = None, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Add rows without learning again. The first call fits. New classes may come at any time, undeclared."""
+        return self._partial_fit(X, y, sample_weight)
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """The accuracy from `evaluate`, which reads answers as `fit` does."""
+        score: Any = self.evaluate(X, y, sample_weight).score
+        return score.accuracy
+
     def predict_proba(self, X: Any) -> np.ndarray:
         """Each class's share of the vote, of shape (rows, classes), in the order of `classes_`."""
         return np.asarray(self._predict(X).probabilities)
 
 
 class TableRegressor(RegressorMixin, _TablePredictor):
-    """Estimates a number for the rows of a raw table from the nearest known rows. docs/tables.md lists the settings.
+    """Estimates a number for the rows of a raw table from the nearest ones. docs/reference.md has the settings.
 
     >>> TableRegressor(n_neighbors=2, textbook=True).fit([[1], [2], [9]], [10, 20, 90]).predict([[0]]).tolist()
     [15.0]
@@ -243,6 +234,15 @@ class TableRegressor(RegressorMixin, _TablePredictor):
     ) -> None:
         self._keep(locals())
 
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Add rows without learning again. The first call fits."""
+        return self._partial_fit(X, y, sample_weight)
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """The R² from `evaluate`, which reads answers as `fit` does. If they are all alike, it is 1 or 0."""
+        score: Any = self.evaluate(X, y, sample_weight).score
+        return float(score.rmse == 0) if score.r2 is None else score.r2
+
     def predict_interval(self, X: Any, coverage: float = 0.9) -> np.ndarray:
         """Lower and upper bounds, of shape (rows, 2), that hold the true value for this share of new rows."""
         interval = self._predict(X, coverage).interval
@@ -254,18 +254,19 @@ class TableRegressor(RegressorMixin, _TablePredictor):
         return interval
 
 
-def _table(X: Any) -> Any:
-    """One row may come on its own, as a dictionary of cells or as pandas gives it."""
-    if isinstance(X, Mapping) and not any(np.iterable(cell) and not isinstance(cell, str) for cell in X.values()):
-        return [X]
-    return X.to_frame().T.infer_objects() if is_pandas_series(X) and X.index.inferred_type == "string" else X
+def _name_of(y: Any) -> str:
+    """The name of a series, or of a frame's only column."""
+    names = list(y.columns) if hasattr(type(y), "columns") else [getattr(y, "name", None)]
+    return names[0] if len(names) == 1 and isinstance(names[0], str) and names[0] else "target"
+
+
+def _for_python(note: str) -> str:
+    """Notes name the command line's options."""
+    note = note.replace("--class-weight balanced", 'class_weight="balanced"')
+    return re.sub(r"--(ignore|group|positive|threshold)\b", r"\1=", note)
 
 
 def _warn_of(unreadable: dict[str, int], stacklevel: int) -> None:
     for name, count in unreadable.items():
         message = f"In {name!r}, {counted(count, 'unreadable cell')} counted as missing."
         warnings.warn(message, UserWarning, stacklevel=stacklevel)
-
-
-def _frame(columns: dict[str, np.ndarray], like: Any) -> Any:
-    return build_frame(columns, Source.of(_table(like)).backend)

@@ -3,12 +3,15 @@
 import warnings
 from typing import Any, Self
 
+from narwhals.dependencies import is_pandas_series
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
-from sklearn.utils.validation import check_is_fitted
 
 from nearkin import storage
-from nearkin.estimators.table import TakesTables
+from nearkin.estimators.checks import check_fitted
+from nearkin.estimators.table_base import TakesTables
+from nearkin.reading import Source
 from nearkin.tables import Imputer
+from nearkin.tables.layout import is_one_row
 
 
 class TableImputer(OneToOneFeatureMixin, TransformerMixin, TakesTables):
@@ -35,6 +38,9 @@ class TableImputer(OneToOneFeatureMixin, TransformerMixin, TakesTables):
     ) -> None:
         self._keep(locals())
 
+    def __sklearn_is_fitted__(self) -> bool:
+        return "imputer_" in self.__dict__
+
     def fit(self, X: Any, y: Any = None) -> Self:
         """Keep the rows of `X` as donors."""
         self._adopt(Imputer.fit(self._source(X), **self._settings()))
@@ -44,18 +50,22 @@ class TableImputer(OneToOneFeatureMixin, TransformerMixin, TakesTables):
 
     def transform(self, X: Any) -> Any:
         """A copy of `X`, of the same kind and shape, with its gaps filled."""
-        check_is_fitted(self)
-        return self.imputer_.fill(X).table
+        check_fitted(self)
+        if not is_one_row(X):
+            return self.imputer_.fill(self._of_known_width(Source.of(X))).table
+        if is_pandas_series(X):
+            return self.imputer_.fill(X.to_frame().T.infer_objects()).table.iloc[0]
+        return {name: cells.tolist()[0] for name, cells in self.imputer_.fill([X]).table.items()}
 
     def save(self, path: storage.PathLike) -> None:
         """Write a file for `nearkin.load`. It contains the donor rows."""
-        check_is_fitted(self)
+        check_fitted(self)
         self.imputer_.save(path)
 
     @classmethod
     def from_saved(cls, saved: storage.Saved) -> Self:
         imputer = Imputer.from_saved(saved)
-        return cls._with(imputer.settings)._adopt(imputer)
+        return cls._with(imputer.settings, imputer.layout)._adopt(imputer)
 
     def _adopt(self, imputer: Imputer) -> Self:
         self.imputer_, self.notes_ = imputer, imputer.notes

@@ -1,17 +1,18 @@
 """A typed column, the record of how it was read, and the settings that steer the reading."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any, Literal, get_args
 
 import numpy as np
 
 from nearkin.errors import InputError, ModelFileError
-from nearkin.reading.words import as_text, fold, meaning, plain_meaning
+from nearkin.reading.lexicon import UNSEEN, Lexicon
+from nearkin.reading.words import as_text, listed
 
 Kind = Literal["number", "category", "boolean", "text", "datetime", "time"]
 CODED_KINDS = ("category", "boolean", "text")
-UNSEEN = -2
+DAY = 86_400.0  # in the seconds that dates and times are held in
 
 
 @dataclass(frozen=True)
@@ -31,13 +32,9 @@ class ReadOptions:
             raise InputError(f"decimal must be '.' or ',', not {self.decimal!r}.")
         # Users give one code, a list of codes, or either of them per column.
         missing = self.missing if isinstance(self.missing, Mapping) else {None: self.missing}
-        codes = {name: tuple(as_text(code) for code in _listed(given)) for name, given in missing.items()}
+        codes = {name: tuple(as_text(code) for code in listed(given)) for name, given in missing.items()}
         object.__setattr__(self, "missing", {name: given for name, given in codes.items() if given})
-        object.__setattr__(self, "categories", tuple(str(name) for name in _listed(self.categories)))
-
-
-def _listed(given: Any) -> list[Any]:
-    return [] if given is None else list(given) if np.iterable(given) and not isinstance(given, str) else [given]
+        object.__setattr__(self, "categories", tuple(str(name) for name in listed(self.categories)))
 
 
 @dataclass(frozen=True)
@@ -95,31 +92,33 @@ class Column:
     def missing(self) -> np.ndarray:
         return self.values < 0 if self.coded else np.isnan(self.values)
 
+    def holding(self, values: np.ndarray, levels: tuple[str, ...] | None = None) -> "Column":
+        """The same column with other cells. `dataclasses.replace` would outlast the search for one row."""
+        column = object.__new__(Column)
+        vars(column).update(vars(self), values=values, levels=self.levels if levels is None else levels)
+        return column
+
     def take(self, rows: Any) -> "Column":
-        return replace(self, values=self.values[rows])
+        return self.holding(self.values[rows])
 
     def codes_in(self, levels: Sequence[str]) -> np.ndarray:
         """Each cell's position among other levels: -1 for a gap, UNSEEN for a label that they lack."""
-        return np.append(self._positions_in(levels), np.int32(-1))[self.values]
+        return np.array([*Lexicon(levels, self.record.keeps_case).positions(self.levels), -1], np.int32)[self.values]
 
     def merged_into(self, levels: Sequence[str]) -> "Column":
         """The same cells, coded by `levels` followed by the labels that they lack."""
-        positions = self._positions_in(levels)
-        new = np.flatnonzero(positions == UNSEEN)
-        positions[new] = len(levels) + np.arange(len(new))
-        merged = (*levels, *(self.levels[at] for at in new))
-        return replace(self, values=np.append(positions, np.int32(-1))[self.values], levels=merged)
+        values, new = self.coded_by(Lexicon(levels, self.record.keeps_case))
+        return self.holding(values, (*levels, *new))
 
-    def _positions_in(self, levels: Sequence[str]) -> np.ndarray:
-        positions = np.full(len(self.levels), UNSEEN, np.int32)
-        loosest = meaning if len(levels) <= 4 and {0, 1} <= set(map(meaning, levels)) else plain_meaning
-        readings: list[Callable[[str], Any]] = [str] if self.record.keeps_case else [str, fold, loosest]
-        for read in readings:
-            unseen = np.flatnonzero(positions == UNSEEN)
-            if len(unseen):
-                known = {read(level): at for at, level in enumerate(levels)}
-                positions[unseen] = [known.get(read(self.levels[at]), UNSEEN) for at in unseen]
-        return positions
+    def coded_by(self, lexicon: Lexicon) -> tuple[np.ndarray, tuple[str, ...]]:
+        """The cells' codes, and the labels that the lexicon lacks, whose codes continue its own."""
+        positions = lexicon.positions(self.levels)
+        new: list[str] = []
+        for at, position in enumerate(positions):
+            if position == UNSEEN:
+                positions[at] = len(lexicon.levels) + len(new)
+                new.append(self.levels[at])
+        return np.array([*positions, -1], np.int32)[self.values], tuple(new)
 
     def to_numpy(self) -> np.ndarray:
         """The cells as plain values: labels with None for a gap, floats, datetime64 or timedelta64."""

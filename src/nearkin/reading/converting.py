@@ -113,7 +113,8 @@ class _Reader:
 
     def apply(self, record: Record) -> Column:
         cells = self._source.cells(record.name)
-        record = replace(record, missing=record.missing + self._codes(cells.name))
+        if codes := self._codes(cells.name):
+            record = replace(record, missing=record.missing + codes)
         return read_labels(cells, record) if record.kind in CODED_KINDS else self._convert(cells, record)
 
     def _codes(self, name: str) -> tuple[str, ...]:
@@ -140,11 +141,11 @@ class _Reader:
 
     def _convert(self, cells: Cells, record: Record) -> Column:
         notes: list[str] = []
+        junk: Counter[Any] | None = None
         if cells.holds == record.kind:
             values = cells.floats()
-            infinite = np.isinf(values)
-            junk = Counter(values[infinite].tolist())
-            values = np.where(infinite, np.nan, values) if junk else values
+            if np.count_nonzero(infinite := np.isinf(values)):
+                junk, values = Counter(values[infinite].tolist()), np.where(infinite, np.nan, values)
         elif record.kind == "number":
             percent = self._percent_scale(cells, record)
             record, notes = self._settle_numbers(cells, record)
@@ -162,7 +163,7 @@ class _Reader:
         if junk:
             examples = quoted(cell for cell, _ in junk.most_common())
             notes.append(f"{counted(junk.total(), 'unreadable cell')} counted as missing ({examples})")
-        return Column(record.name, record.kind, values, (), record, junk.total(), tuple(notes))
+        return Column(record.name, record.kind, values, (), record, junk.total() if junk else 0, tuple(notes))
 
     def _percent_scale(self, cells: Cells, record: Record) -> float:
         """What to divide `8.9%` by: 100 if the column held fractions at fit, as a sheet's percentages are."""

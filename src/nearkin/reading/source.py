@@ -47,6 +47,10 @@ class Source:
             return data
         if isinstance(data, str | PathLike):
             raise InputError(f"Expected a table, not the text {quoted([data])}. Read a file with nearkin.read_table.")
+        if hasattr(type(data), "toarray"):
+            raise InputError("A table cannot be a sparse matrix. Call .toarray(), or use KNeighborsClassifier on it.")
+        if isinstance(data, np.ndarray):
+            return cls._of_rows(data)
         if isinstance(data, list) and data and isinstance(data[0], Mapping):
             data = {name: [row.get(name) for row in data] for name in dict.fromkeys(key for row in data for key in row)}
         if isinstance(data, Mapping):
@@ -68,8 +72,6 @@ class Source:
 
     @classmethod
     def _of_rows(cls, data: Any) -> "Source":
-        if hasattr(data, "toarray"):
-            raise InputError("A table cannot be a sparse matrix. Call .toarray(), or use KNeighborsClassifier on it.")
         rows = _array(data)
         if rows.ndim != 2:
             raise InputError(
@@ -154,6 +156,11 @@ class Source:
             "Give the columns in the order used to fit, or name them."
         )
 
+    def with_options(self, given: Mapping[str, Any]) -> "Source":
+        """The table with other options for reading. Those given as None stay as they are."""
+        changes = {name: value for name, value in given.items() if value is not None}
+        return replace(self, options=replace(self.options, **changes))
+
     def select(self, names: Iterable[Any]) -> "Source":
         return replace(self, columns={cells.name: cells for cells in map(self.cells, names)}, native=None)
 
@@ -217,7 +224,8 @@ def build_frame(columns: Mapping[str, Any], backend: str) -> Any:
 def _cells(name: str, values: Any) -> Cells:
     if isinstance(values, Cells):
         return Cells(name, values.data)
-    found = nw.from_native(values, pass_through=True, allow_series=True)
+    plain = isinstance(values, np.ndarray | list)  # narwhals is slow to say that it does not know a type
+    found = None if plain else nw.from_native(values, pass_through=True, allow_series=True)
     if isinstance(found, nw.DataFrame) and len(found.columns) == 1:
         found = found.get_column(found.columns[0])
     if isinstance(found, nw.Series):

@@ -75,11 +75,18 @@ def name_key(name: str) -> str:
     return re.sub(r"[\s._-]+", "", fold(name)) or name
 
 
+def listed(given: Any) -> list[Any]:
+    """None, one value or several, as a list."""
+    if given is None:
+        return []
+    return list(given) if np.iterable(given) and not isinstance(given, str) else [given]
+
+
 def quoted(texts: Iterable[Any], most: int = 3) -> str:
     """A few values for a message, with control characters escaped."""
     shown = [as_text(text) for text in texts]
-    listed = ", ".join(repr(text if len(text) <= 40 else text[:37] + "...") for text in shown[:most])
-    return listed + (f" and {len(shown) - most:,} more" if len(shown) > most else "")
+    named = ", ".join(repr(text if len(text) <= 40 else text[:37] + "...") for text in shown[:most])
+    return named + (f" and {len(shown) - most:,} more" if len(shown) > most else "")
 
 
 def counted(count: int, noun: str) -> str:

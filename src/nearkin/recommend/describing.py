@@ -21,10 +21,12 @@ def reasons_in_words(reasons: np.ndarray, fitted: Fitted) -> np.ndarray:
     names = [ids.texts[voter] for voter in voters.tolist()]
     if by_items:
         names = [fitted.titles.get(name, name) for name in names]
-    opening, closing = np.full(len(occurs), POPULAR, object), np.full(len(occurs), "", object)
-    opening[voters] = [f"you liked {name}" if by_items else f"liked by people like you: {name}" for name in names]
-    closing[voters] = [f" and {name}" for name in names]
-    return opening[reasons[:, 0]] + closing[reasons[:, 1]]
+    opening = [f"you liked {name}" if by_items else f"liked by people like you: {name}" for name in names]
+    closing = [f" and {name}" for name in names]
+    places = np.empty(len(occurs), np.int32)
+    places[voters], places[-1] = np.arange(len(voters)), -1
+    first, second = places[reasons].T
+    return np.array([*opening, POPULAR], object)[first] + np.array([*closing, ""], object)[second]
 
 
 def facts(fitted: Fitted) -> dict[str, Any]:

@@ -8,11 +8,10 @@ from scipy.sparse import csr_array
 from nearkin.errors import InputError
 from nearkin.recommend.clicks import Ranking
 from nearkin.recommend.interactions import Interactions, entries, rows_of
-from nearkin.recommend.ratings import Model, RatingModel, voting_in
+from nearkin.recommend.ratings import PRIOR_RATINGS, Model, RatingModel, voting_in
 
 TOP = 10
 _SHARE_HELD = 0.2
-_PRIOR_RATINGS = 5
 
 
 def hold_out(data: Interactions, most_users: int, *, latest: bool) -> tuple[Interactions, csr_array]:
@@ -60,7 +59,7 @@ def report(model: Model, held: csr_array) -> dict[str, Any]:
     found: dict[str, Any] = {"held_out": held.nnz, "score": {}, "popularity": {}}
     if isinstance(model, RatingModel):
         totals = model.data.by_user.sum(axis=0)
-        means = (totals + _PRIOR_RATINGS * model.mean) / (model.data.item_counts + _PRIOR_RATINGS)
+        means = (totals + PRIOR_RATINGS * model.mean) / (model.data.item_counts + PRIOR_RATINGS)
         found["score"]["rmse"] = rmse(model, held)
         found["popularity"]["rmse"] = _root_mean_square(means[held.indices] - held.data)
         held = entries(held, model.liked(held, model.data.by_user))

@@ -22,7 +22,7 @@ from nearkin.recommend.settings import AUTO
 _EARLIEST_TIMESTAMP = 1e7  # also below any date written as 20240131
 
 
-def read_interactions(data: Any, layout: Layout, date_order: str | None = None, like: Layout | None = None) -> Reading:
+def read_interactions(data: Any, layout: Layout, options: Mapping[str, Any], like: Layout | None = None) -> Reading:
     """Columns left at "auto" are those of an earlier table, `like`, where this one has them."""
     if like is not None and layout.rating == AUTO and like.rating is None:
         layout = replace(layout, rating=None)
@@ -33,8 +33,7 @@ def read_interactions(data: Any, layout: Layout, date_order: str | None = None, 
         raise InputError("The table is empty. It needs a row for each interaction, with a user and an item.")
     if written and not source.named:
         source = with_numbered_header(source)
-    if date_order is not None:
-        source = replace(source, options=replace(source.options, date_order=date_order))
+    source = source.with_options(options)
     if like is not None:
         earlier: dict[str, Any] = {
             role: source.get(getattr(like, role)) for role in ROLES if getattr(layout, role) == AUTO

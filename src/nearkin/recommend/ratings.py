@@ -13,7 +13,7 @@ from nearkin.recommend.interactions import Histories, Interactions, as_clicks, e
 from nearkin.recommend.settings import SIMILARITIES, Settings
 from nearkin.threads import run, slices
 
-_PRIOR_RATINGS = 5  # a baseline is drawn toward the mean as if by this many average ratings
+PRIOR_RATINGS = 5  # a baseline is drawn toward the mean as if by this many average ratings
 _SWEEPS = 10
 _SHORTEST_LIST = 20
 _SHORTLISTING = Settings(n_neighbors=100, similarity="cosine", shrinkage=10.0, ridge=100.0)
@@ -109,15 +109,15 @@ class RatingModel:
             present, user_totals = with_values(matrix, np.ones(matrix.nnz)), _row_sums(matrix, matrix.data - self.mean)
             user_offsets = np.zeros(self.data.n_users)
             for _ in range(_SWEEPS):
-                offsets = (totals - present.T @ user_offsets) / (counts + _PRIOR_RATINGS)
-                user_offsets = (user_totals - present @ offsets) / (np.diff(matrix.indptr) + _PRIOR_RATINGS)
+                offsets = (totals - present.T @ user_offsets) / (counts + PRIOR_RATINGS)
+                user_offsets = (user_totals - present @ offsets) / (np.diff(matrix.indptr) + PRIOR_RATINGS)
         return offsets
 
     def _user_offsets(self, matrix: csr_array) -> np.ndarray:
         center = self.settings.center
         if center is None or (center, self.settings.based_on) == ("mean", "items"):
             return np.zeros(matrix.shape[0])
-        counts = np.diff(matrix.indptr) + (_PRIOR_RATINGS if center == "baseline" else 0)
+        counts = np.diff(matrix.indptr) + (PRIOR_RATINGS if center == "baseline" else 0)
         return _row_sums(matrix, matrix.data - self.mean - self._item_offsets[matrix.indices]) / counts.clip(min=1)
 
     def _centred(self, matrix: csr_array) -> csr_array:

@@ -1,13 +1,13 @@
 """`Recommender`: the shell that speaks in real ids and in frames."""
 
 from dataclasses import asdict, replace
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from nearkin import storage
-from nearkin.errors import InputError, NearkinError
+from nearkin.checks import check_choice, checked_count
+from nearkin.errors import InputError, NotFittedError
 from nearkin.reading import build_frame
 from nearkin.reading.words import quoted
 from nearkin.recommend import describing, evaluation
@@ -26,6 +26,7 @@ from nearkin.sharing import changes, reads
 from nearkin.threads import thread_count
 
 _MOST_USERS_TESTED = 20_000
+_READ_OPTIONS = ("missing", "date_order", "keep_negatives")
 
 
 class Recommender:
@@ -77,15 +78,19 @@ class Recommender:
         *,
         titles: Any = None,
         grid: bool | None = None,
+        missing: Any = None,
         date_order: str | None = None,
+        keep_negatives: bool | None = None,
     ) -> "Recommender":
         """Learn from a frame or file with a row per interaction, or from a grid with users down and items across.
 
         Columns left at "auto" are found by their usual names. `rating=None` means clicks or purchases. Of repeated
         rows the latest counts, by `time` or else by position. `titles` is a mapping, frame or file of items' titles.
+        `missing`, `date_order` and `keep_negatives` are as in `read_table`.
         """
         asked = self._asked()
-        reading = read_interactions(data, Layout(user, item, rating, time, grid), date_order)
+        options = {"missing": missing, "date_order": date_order, "keep_negatives": keep_negatives}
+        reading = read_interactions(data, Layout(user, item, rating, time, grid), options)
         ledger = Ledger.of(reading.lines)
         named = {} if titles is None else read_titles(titles, reading.layout.item, ledger.items)
         settings, tuned = settle(asked, ledger.data, self.threads)
@@ -122,8 +127,7 @@ class Recommender:
     @changes
     def set_output(self, kind: str) -> "Recommender":
         """Return "pandas", "polars" or "pyarrow" frames from now on, whatever kind was given to `fit`."""
-        if kind not in ("pandas", "polars", "pyarrow"):
-            raise InputError(f"The kind of frame must be 'pandas', 'polars' or 'pyarrow', not {kind!r}.")
+        check_choice("The kind of frame", kind, ("pandas", "polars", "pyarrow"))
         self._state = replace(self._fitted, backend=kind)
         return self
 
@@ -171,7 +175,7 @@ class Recommender:
         items, backend, allowed = self._fitted.ledger.items, self._fitted.backend, self._allowed(allow, exclude)
         codes, similarities = self._similar("items", items, item, n if allowed is None else len(items))
         if allowed is not None:
-            kept = np.flatnonzero(allowed[codes])[: _count(n)]
+            kept = np.flatnonzero(allowed[codes])[: checked_count("n", n)]
             codes, similarities = codes[kept], similarities[kept]
         return build_frame({**self._item_columns(codes, backend), "similarity": similarities}, backend)
 
@@ -241,7 +245,7 @@ class Recommender:
     @property
     def _fitted(self) -> Fitted:
         if self._state is None:
-            raise NearkinError("This Recommender is not fitted yet. Call fit first.")
+            raise NotFittedError("This Recommender is not fitted yet. Call fit first.")
         self._state.model.threads = self.threads
         return self._state
 
@@ -251,8 +255,10 @@ class Recommender:
 
     def _read_more(self, data: Any, columns: dict[str, Any]) -> Ledger:
         """Further interactions, of the kind that the model holds."""
-        fitted, date_order = self._fitted, columns.pop("date_order", None)
-        lines = read_interactions(data, Layout(**columns), date_order, like=fitted.layout).lines
+        fitted, options = self._fitted, {name: columns.pop(name, None) for name in _READ_OPTIONS}
+        for name in columns:
+            check_choice("A keyword", name, (*vars(fitted.layout), *_READ_OPTIONS))
+        lines = read_interactions(data, Layout(**columns), options, like=fitted.layout).lines
         if fitted.ledger.data.rated and lines.ratings is None:
             raise InputError(
                 "The model holds ratings, so this table needs them too. Name their column with "
@@ -272,7 +278,7 @@ class Recommender:
     def _rank(
         self, histories: Histories, n: int, allow: Any, exclude: Any, backend: str
     ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-        ranking = self._fitted.model.rank(histories, _count(n), self._allowed(allow, exclude))
+        ranking = self._fitted.model.rank(histories, checked_count("n", n), self._allowed(allow, exclude))
         return ranking.queries, {
             "rank": ranking.ranks + 1,
             **self._item_columns(ranking.items, backend),
@@ -284,7 +290,7 @@ class Recommender:
         (code,) = ids.codes_of([given])
         if code < 0:
             raise InputError(f"The model has no {side[:-1]} {quoted([given])}. Its {side} are {quoted(ids.texts)}.")
-        return self._fitted.model.similar(side, int(code), _count(n))
+        return self._fitted.model.similar(side, int(code), checked_count("n", n))
 
     def _item_columns(self, codes: np.ndarray, backend: str) -> dict[str, np.ndarray]:
         items, titles = self._fitted.ledger.items, self._fitted.titles
@@ -294,9 +300,3 @@ class Recommender:
             names = (items.texts[code] for code in distinct.tolist())
             columns["title"] = np.array([titles.get(name, name) for name in names], object)[places]
         return columns
-
-
-def _count(n: Any) -> int:
-    if not isinstance(n, Integral) or isinstance(n, bool) or int(n) < 1:
-        raise InputError(f"n must be a whole number of at least 1, not {n!r}.")
-    return int(n)

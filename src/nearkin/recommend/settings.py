@@ -2,9 +2,10 @@
 
 import math
 from dataclasses import dataclass, replace
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
+from nearkin.checks import check_choice, checked_k
 from nearkin.errors import InputError
 
 AUTO = "auto"
@@ -30,13 +31,10 @@ class Settings:
 
     def checked(self) -> "Settings":
         """The same settings in their usual spelling, or an error that names the one at fault."""
-        k = self.n_neighbors
-        if not _is_auto(k) and (not isinstance(k, Integral) or isinstance(k, bool) or int(k) < 1):
-            raise InputError(f"n_neighbors must be a whole number of at least 1, or 'auto', not {k!r}.")
         return replace(
             self,
             based_on=_choice("based_on", self.based_on, ("items", "users")),
-            n_neighbors=k if _is_auto(k) else int(k),
+            n_neighbors=checked_k(self.n_neighbors),
             similarity=_choice("similarity", self.similarity, (*SIMILARITIES, AUTO)),
             center=_choice("center", self.center, (*CENTERS, AUTO)),
             shrinkage=_amount("shrinkage", self.shrinkage or 0),
@@ -51,8 +49,7 @@ def _is_auto(value: Any) -> bool:
 
 def _choice(name: str, value: Any, choices: tuple[str | None, ...]) -> Any:
     spelled = _SPELLINGS.get(value.lower(), value.lower()) if isinstance(value, str) else value
-    if spelled not in choices:
-        raise InputError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
+    check_choice(name, spelled, choices)
     return spelled
 
 

@@ -23,7 +23,7 @@ _MOST_VOTERS, _MOST_VOTERS_AT_ONCE = 5_000_000, 20_000_000
 class Ballot:
     """One row's vote. `voters` are the positions of the heaviest, and `count` says how many there are in all.
 
-    `tally` is each class's share, or the voters' weighted mean. `gap` is the farthest voter's, where it can be drawn.
+    `tally` is each class's share, or the voters' estimate. `gap` is the farthest voter's, where it can be drawn.
     """
 
     count: int
@@ -118,13 +118,13 @@ def _ballots(model: TableModel, plane: Plane, count: int, ask: Callable[[np.ndar
     with progress.stage("Mapping the rows", count) as advance:
         for part in slices(count, int(np.clip(_MOST_VOTERS_AT_ONCE // len(model.rows), 1, 500))):
             found = ask(np.arange(count)[part])
-            yield from _count_votes(found, plane)
+            yield from _count_votes(found, plane, model.summary.aggregate)
             advance(len(found.queries[0]))
             if (voted := voted + len(found.query)) > _MOST_VOTERS:
                 return
 
 
-def _count_votes(found: Precedents, plane: Plane) -> Iterator[Ballot]:
+def _count_votes(found: Precedents, plane: Plane, aggregate: str) -> Iterator[Ballot]:
     assert found.weight is not None
     target, gaps = found.known.answers, np.full(len(found.query), np.nan)
     if isinstance(plane, ColumnPlane) and plane.has_reach and len(gaps):
@@ -135,9 +135,15 @@ def _count_votes(found: Precedents, plane: Plane) -> Iterator[Ballot]:
     for own in map(slice, ends[:-1], ends[1:]):
         voters, weights = found.positions[own], found.weight[own]
         votes, listed = target.values[voters], slice(_LISTED_OF_MANY if len(voters) > _MOST_LISTED else None)
-        tally = np.bincount(votes, weights) if target.coded else np.array([votes @ weights])
+        tally = np.bincount(votes, weights) if target.coded else np.array([_estimate(votes, weights, aggregate)])
         distances = found.distance[own]
         yield Ballot(len(voters), voters[listed], distances[listed], weights[listed], tally, gaps[own].max(initial=0))
+
+
+def _estimate(votes: np.ndarray, weights: np.ndarray, aggregate: str) -> float:
+    if aggregate == "mean" or not len(votes):
+        return votes @ weights if len(votes) else np.nan
+    return np.quantile(votes, [0.5 - 1e-9, 0.5 + 1e-9], weights=weights, method="inverted_cdf").mean()
 
 
 def _outlined(atlas: Atlas) -> Atlas:

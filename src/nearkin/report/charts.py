@@ -10,7 +10,7 @@ import plotly.graph_objects as go
 from nearkin.report.style import BLUE, GREY, INK, ORANGE, label, named_ticks, new_figure
 from nearkin.report.wording import named
 from nearkin.tables import ClassScores, Outcomes, Summary, ValueScores
-from nearkin.tables.splits import sample
+from nearkin.voting import sample
 
 _MOST_CLASSES, _MOST_COLUMNS, _MOST_DOTS, _MOST_STEPS = 26, 15, 2000, 200
 _BINS, _FEWEST_IN_A_BIN = 10, 15
@@ -81,7 +81,7 @@ def curve(k: Sequence[int], training: Sequence[float], held_out: Sequence[float]
     )
     reading = (
         "Trust the held-out line: lower is better. Too few voters copy noise, and too many blur real differences. "
-        "The training line is too kind, because there each row votes for itself."
+        "On the training line each row votes for itself, and far voters count as much as near ones."
     )
     return Chart("curve", "Error against k", reading, drawn)
 

@@ -14,6 +14,7 @@ from nearkin.tables import Predictions, TableModel
 from nearkin.tables.rows import cell_values, read_ids
 
 _MOST_COLUMNS, _MOST_IDS, _MOST_BARS = 20, 2, 4
+_LEAST_BAR = 0.0005  # less would read 0.0%
 
 
 def contents(atlas: Atlas, decided: Predictions | None) -> dict[str, Any]:
@@ -90,10 +91,10 @@ def _on_vote(ballot: Ballot, model: TableModel, places: dict[int, int], colours:
         caption = f"The top {len(voters)} of its {ballot.count:,} voters, with {share} of the vote."
     levels, shares = model.rows.answers.levels, ballot.tally
     if levels:
-        top = [code for code in np.argsort(-shares, kind="stable")[:_MOST_BARS] if shares[code] > 0]
+        top = [code for code in np.argsort(-shares, kind="stable")[:_MOST_BARS] if shares[code] >= _LEAST_BAR]
         tally = [[visible(levels[at]), wording.percent(shares[at]), colours.get(levels[at], GREY)] for at in top]
     else:
-        tally = [["Weighted mean", wording.figure(mean, 5), ""] for mean in shares]
+        tally = [[f"Weighted {model.summary.aggregate}", wording.figure(estimate, 5), ""] for estimate in shares]
     return {"voters": voters, "caption": caption, "tally": tally}
 
 

@@ -56,12 +56,13 @@ def evaluation_report(
 def explanation_report(model: TableModel, source: Source, numbers: np.ndarray, table: str = "") -> dict[str, Any]:
     """`numbers` are the rows of `source` to explain. The first few are shown."""
     asked = Asked(source.take(numbers[:MOST_EXPLAINED]), numbers[:MOST_EXPLAINED])
-    mapped, answers, compared = _map(model, asked), model.predict(asked.source), model.compare(asked.source)
+    mapped, answers = _map(model, asked), model.predict(asked.source)
     summary, dots = model.summary, mapped["map"]["dots"][: mapped["map"]["asked"]]
-    cases = [
-        {"number": numbers[at], "says": dot["says"], "agreement": list(wording.on_agreement(compared, at, summary))}
-        for at, dot in enumerate(dots)
-    ]
+    cases = []
+    for at, dot in enumerate(dots):
+        compared = model.compare(asked.source.take([at]), len(dot["voters"]))
+        agreement = list(wording.on_agreement(compared, 0, summary))
+        cases.append({"number": numbers[at], "says": dot["says"], "agreement": agreement})
     notes = [*wording.on_threshold(summary), *source.notes, *wording.on_odd_cells(answers.unseen, answers.unreadable)]
     if len(cases) < len(numbers):
         notes.insert(0, f"These are the first {len(cases)} of {len(numbers):,} rows. Choose others with --row or --id.")

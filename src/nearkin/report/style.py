@@ -6,7 +6,7 @@ from typing import Any
 import plotly.graph_objects as go
 
 from nearkin.reading.words import CONTROL_ESCAPES
-from nearkin.report.wording import shortened
+from nearkin.report.wording import printable, shortened
 
 INK, MUTED, RULE, BLUE, ORANGE, GREY = "#1b2430", "#5d6978", "#e6e9ee", "#2563b0", "#e07b1a", "#a3acb9"
 # They stay apart for colour-blind readers, the first few most of all. Rarer classes share grey.
@@ -41,7 +41,7 @@ _TEMPLATE = {
 
 def visible(text: str, longest: int = 28) -> str:
     """Text cut short, with its control characters spelled out."""
-    return shortened(text, longest).translate(CONTROL_ESCAPES)
+    return printable(shortened(text, longest))
 
 
 def label(text: str, longest: int = 28) -> str:

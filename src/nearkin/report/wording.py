@@ -37,6 +37,13 @@ def shortened(text: str, longest: int = _LONGEST_CELL) -> str:
     return text if len(text) <= longest else text[: longest - 3] + "..."
 
 
+def printable(text: str) -> str:
+    """Text with its control characters spelled out."""
+    from nearkin.reading.words import CONTROL_ESCAPES
+
+    return text.translate(CONTROL_ESCAPES)
+
+
 def cell_text(value: Any) -> str:
     from nearkin.reading.words import as_text
 
@@ -66,7 +73,7 @@ def on_method(summary: "Summary") -> Iterator[str]:
     else:
         yield f"A prediction is the {summary.aggregate} of the k = {summary.k:,} nearest rows, taken {votes}."
     if summary.metric == "learned":
-        yield "The distance was learned from the data, in versions that each choose their own k rows."
+        yield "The distance was learned from the data. Unless k is set by hand, its two versions each choose k rows."
     else:
         scaling = "no scaling" if summary.scaling == "none" else f"{summary.scaling} scaling"
         yield f"The distance is {summary.metric}, with {scaling}."
@@ -99,7 +106,9 @@ def on_evaluation(result: "Evaluation", target: str) -> Iterator[str]:
 def answer(answers: "Predictions", at: int) -> tuple[str, str]:
     """One row's prediction, and the rest of the sentence, which says how sure it is."""
     if answers.confidence is not None:
-        return str(answers.prediction[at]), f", with probability {percent(answers.confidence[at])}."
+        share = answers.confidence[at]
+        chance = "over 99.9%" if 0.9995 <= share < 1 - 1e-12 else percent(share)  # rounding must not promise certainty
+        return str(answers.prediction[at]), f", with probability {chance}."
     if answers.interval is None:
         return figure(answers.prediction[at], 5), "."
     lower, upper = answers.interval[at]
@@ -107,14 +116,15 @@ def answer(answers: "Predictions", at: int) -> tuple[str, str]:
 
 
 def on_agreement(compared: Mapping[str, Any], query: int, summary: "Summary") -> Iterator[str]:
-    """Where one query and its voters agree and differ, from the model's `compare`. Influential columns come first."""
+    """Where one query and the voters shown agree and differ, from `compare`. Influential columns come first."""
     own = {compared["column"][line]: line for line in (compared["query"] == query).nonzero()[0]}
     numbers = {column.name for column in summary.columns if column.kind == "number"}
-    alike = [name for name in summary.importances if compared["agreement"][own[name]] >= _AGREES][:5]
+    agrees = (compared["agreement"] >= _AGREES) & compared["value"].astype(bool)  # sharing a gap is no likeness
+    alike = [name for name in summary.importances if agrees[own[name]]][:5]
     differs = (compared["agreement"] <= _DIFFERS) & (compared["value"] != compared["voters"])
     unlike = [name for name in summary.importances if differs[own[name]]][:3]
     if alike:
-        yield f"The voters are like it in {', '.join(map(named, alike))}."
+        yield f"The voters shown are like it in {', '.join(map(named, alike))}."
     if unlike:
         yield f"They differ in {', '.join(_difference(compared, own[name], name in numbers) for name in unlike)}."
 

@@ -5,7 +5,8 @@ learned (`learned`) or set by hand (`plain`). A distance maps rows to vectors, o
 searches those vectors and lets the neighbours vote. The whole procedure, k included (`tuning`), is run without some
 rows (`splits`) to score it (`scores`) and to size its intervals (`certainty`).
 
-A model's state is its rows and what was estimated. Indexes are built from that when first needed, and then follow it.
+A model's state is its rows and what was estimated. Indexes are built from that when first needed, and then follow it
+(`keeper`).
 """
 
 from nearkin.tables.imputing import Filled, Imputer

@@ -53,16 +53,25 @@ def usual_reach(gaps: np.ndarray) -> float:
     return _FAR * float(np.quantile(gaps, 0.99)) if len(gaps) else float(np.finfo(float).max)
 
 
-def usual_ranges(known: Sequence[Column]) -> list[tuple[float, float]]:
-    """Each number's range, widened by half on each side. A learned distance may be all but blind to a wild value."""
-    ranges = []
-    for column in known:
-        low, high = float(np.fmin.reduce(column.values)), float(np.fmax.reduce(column.values))
-        margin = np.inf if column.coded else (high - low) / 2
-        ranges.append((low - margin, high + margin))
-    return ranges
+@dataclass(frozen=True, eq=False)
+class Extents:
+    """The least and greatest value of each input, with no bounds for labels."""
 
+    low: np.ndarray
+    high: np.ndarray
 
-def out_of_range(columns: Sequence[Column], ranges: Sequence[tuple[float, float]]) -> np.ndarray:
-    beyond = [(one.values < low) | (one.values > high) for one, (low, high) in zip(columns, ranges, strict=True)]
-    return np.logical_or.reduce(beyond)
+    @classmethod
+    def of(cls, known: Sequence[Column]) -> "Extents":
+        ends = [(np.nan, np.nan) if c.coded else (np.fmin.reduce(c.values), np.fmax.reduce(c.values)) for c in known]
+        return cls(*np.array(ends).T)
+
+    def including(self, added: Sequence[Column]) -> "Extents":
+        more = Extents.of(added)
+        return Extents(np.fmin(self.low, more.low), np.fmax(self.high, more.high))
+
+    def far_outside(self, columns: Sequence[Column]) -> np.ndarray:
+        """The rows with a value that is out by half its column's range. A learned distance may be blind to it."""
+        cells = np.array([column.values for column in columns], float).T
+        with np.errstate(over="ignore"):
+            margin = (self.high - self.low) / 2
+            return ((cells < self.low - margin) | (cells > self.high + margin)).any(axis=1)

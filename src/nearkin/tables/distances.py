@@ -12,7 +12,7 @@ from nearkin.storage import Saved, require
 from nearkin.tables.learned import LearnedDistance
 from nearkin.tables.newcomers import Newcomers
 from nearkin.tables.plain import PlainDistance
-from nearkin.tables.rows import Rows
+from nearkin.voting.growing import appended
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,20 +37,25 @@ class Ensemble:
         """While this stays equal, adding and removing rows moves no other row."""
         return self.newcomers
 
-    def reordered(self, positions: np.ndarray) -> "Ensemble":
+    def take(self, positions: np.ndarray) -> "Ensemble":
+        """The distance for the known rows at these positions."""
         return replace(self, points=[member[positions] for member in self.points])
 
-    def following(self, before: Rows, after: Rows) -> "Ensemble":
-        """The distance once rows have been removed, or added at the end."""
-        kept = np.isin(before.numbers, after.numbers)
-        added = self.learned.embed([column.take(slice(kept.sum(), None)) for column in after.inputs])
-        points = [np.vstack([old[kept], new]) for old, new in zip(self.points, added, strict=True)]
+    def extended(self, added: Sequence[Column]) -> "Ensemble":
+        """The distance once these rows follow the known ones."""
+        return replace(self, points=list(map(appended, self.points, self.learned.embed(added))))
+
+    def following(self, before: Sequence[Column], after: Sequence[Column]) -> "Ensemble":
+        """The distance once the known rows' categories have changed."""
         earlier, newcomers = {one.column: one for one in self.newcomers}, []
-        for at, (old, new) in enumerate(zip(before.inputs, after.inputs, strict=True)):
-            learned_from = set(old.levels) - set(earlier[at].labels if at in earlier else ())
-            if new.kind != "text" and (labels := [label for label in new.levels if label not in learned_from]):
+        for at, (old, new) in enumerate(zip(before, after, strict=True)):
+            labels = earlier[at].labels if at in earlier else []
+            if new.kind != "text" and new.levels is not old.levels:
+                learned_from = set(old.levels).difference(labels)
+                labels = [label for label in new.levels if label not in learned_from]
+            if labels:
                 newcomers.append(Newcomers(at, earlier[at].length if at in earlier else self._span(at), labels))
-        return replace(self, points=points, newcomers=tuple(newcomers))
+        return replace(self, newcomers=tuple(newcomers))
 
     def embed(self, columns: Sequence[Column], threads: int | None = None) -> list[Any]:
         return self._finish(self.learned.embed(columns, threads=threads), columns)

@@ -11,15 +11,17 @@ from nearkin.reading import Column, Source
 from nearkin.tables import scores, splits
 from nearkin.tables.certainty import Intervals, usual_reach
 from nearkin.tables.describing import describe_columns, summarise
+from nearkin.tables.layout import Layout
 from nearkin.tables.ordering import content_order
 from nearkin.tables.panel import Answers
 from nearkin.tables.roles import assign_roles, require_inputs
-from nearkin.tables.rows import Layout, Rows, read_weights, usable_rows
+from nearkin.tables.rows import Rows, read_weights, usable_rows
 from nearkin.tables.scores import ClassScores, Outcomes, ValueScores, decide
 from nearkin.tables.settings import Settings
 from nearkin.tables.state import State
 from nearkin.tables.target import decision_rule, learn_target
 from nearkin.tables.tuning import Tuned, Tuner, mean_curve
+from nearkin.voting import check_enough_rows, sample
 
 _MOST_SCORED, _MOST_CHARTED = 5000, 2000
 # A distance learned from this many rows, and nearly all of the table, gains too little from the rest to learn it again.
@@ -32,11 +34,11 @@ def fit(source: Source, target_name: str, layout: Layout, settings: Settings, sa
     weights = read_weights(source, settings, sample_weight)
     used = usable_rows(target, weights)
     roles = assign_roles(source, settings, target)
-    require_inputs(roles)
+    require_inputs(roles, len(source))
     rows = Rows.of(source, roles, target, weights).only(used)
     # A k set by hand counts weights as copies. Otherwise only their proportions should matter.
     weight_unit = 1.0 if settings.k else _usual_weight(rows.weights)
-    _check_k(settings.k, rows)
+    check_enough_rows(settings.k or 0, float(rows.weights.sum()), len(rows))
     split = splits.choose_split(source, roles, rows, settings)
     order = _working_order(rows, split.bonds, settings)
     rows, split = rows.only(order), replace(split, bonds=split.bonds.take(order).renumbered())
@@ -55,7 +57,7 @@ def fit(source: Source, target_name: str, layout: Layout, settings: Settings, sa
         labels,
         len(source),
         weight_unit,
-        distance.reordered(as_given),
+        distance.take(as_given),
         vote,
         reach,
         Intervals(np.empty(0)) if labels else Intervals.fit(misses, answers.spread, rows.answers.values),
@@ -74,13 +76,6 @@ def _check_settings(source: Source, target: Column, settings: Settings) -> None:
         given = getattr(settings, name)
         if given is not None and given is not False and source.find(given) == target.name:
             raise InputError(f"{target.name!r} is the target, so it cannot also be the {name.split('_')[0]} column.")
-
-
-def _check_k(k: int | None, rows: Rows) -> None:
-    total = rows.weights.sum()
-    if k and k > total * (1 + 1e-9):
-        weighted = "" if total == len(rows) else ", counting each as its sample weight"
-        raise InputError(f"k is {k}, but there are only {total:.10g} rows{weighted}. Lower k, or add rows.")
 
 
 def _usual_weight(weights: np.ndarray) -> float:
@@ -107,7 +102,7 @@ def _tune_and_hold_out(tuner: Tuner) -> tuple[Tuned, np.ndarray, Answers]:
     with progress.stage("Fitting and scoring", len(folds) + (not keeps)) as advance:
         for fold in folds:
             tuned = tuner.tune(~fold, draft=len(folds) > 1)
-            scored.append(splits.sample(np.flatnonzero(fold), _MOST_SCORED))
+            scored.append(sample(np.flatnonzero(fold), _MOST_SCORED))
             answers.append(tuned.panel.answers([column.take(scored[-1]) for column in rows.inputs], tuned.vote))
             if tuner.learns:
                 curves.append(tuner.validate(tuned.panel, scored[-1], [tuned.vote.weighting], _MOST_CHARTED))

@@ -11,8 +11,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from nearkin.reading import Column
-from nearkin.tables.splits import sample
 from nearkin.threads import slices
+from nearkin.voting import sample
 
 MOST_COLUMNS = 2000
 _MOST_ROWS, _MOST_CELLS = 10_000, 200_000_000

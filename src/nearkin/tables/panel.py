@@ -22,8 +22,8 @@ from nearkin.voting import (
     Voters,
     Votes,
     Weighting,
-    balanced_class_weight,
 )
+from nearkin.voting.growing import appended
 
 MOST_LINES = 20_000_000
 _NEIGHBOURS_AT_ONCE = 1 << 20
@@ -62,8 +62,14 @@ class _Poll(NamedTuple):
 class Panel:
     """`copies` says how many rows each row counts as. Those with 0 are held out.
 
-    A row's seat is its number in the electorates. That is its position, until `follow` has removed a row before it.
+    A row's seat is its number in the electorates. That is its position, until `keep` has removed a row before it.
     """
+
+    distance: Distance
+    rows: Rows
+    target: Classes | Values
+    _seats: np.ndarray
+    _moments: Values
 
     def __init__(self, distance: Distance, rows: Rows, copies: np.ndarray, settings: Settings) -> None:
         self.settings, distance = settings, distance.over(rows.inputs)
@@ -73,28 +79,42 @@ class Panel:
             self.electorates.append(Electorate(index, str(settings.ties), copies, collapse=not distance.sparse))
         self._seat(distance, rows, np.arange(len(rows)))
 
-    def follow(self, distance: Distance, rows: Rows, copies: np.ndarray) -> "Panel":
-        """The panel once rows have been removed, and others added at the end. It takes over this one's indexes."""
-        distance, seated = distance.over(rows.inputs), self.electorates[0].copies
-        kept = np.isin(self.rows.numbers, rows.numbers)
-        seats = self._seats[kept]
-        moved = distance.axes(rows.inputs) != self.distance.axes(self.rows.inputs)
-        if moved or 2 * len(seats) < len(seated) or not np.array_equal(seated[seats], copies[: len(seats)]):
-            return Panel(distance, rows, copies, self.settings)
-        added = np.arange(len(seats), len(rows))
-        for electorate, vectors in zip(self.electorates, self.embed(rows.inputs, added), strict=True):
-            if len(added):
-                electorate.add(vectors, copies[added])
+    def add(self, distance: Distance, rows: Rows, copies: np.ndarray) -> bool:
+        """Seat the rows that now follow this panel's. False means that the others would move, so it is of no use."""
+        distance, added = distance.over(rows.inputs), slice(len(self.rows), None)
+        if self._moves(distance, rows):
+            return False
+        vectors = distance.embed([column.take(added) for column in rows.inputs], self.settings.threads)
+        for electorate, own in zip(self.electorates, vectors, strict=True):
+            new_seats = electorate.add(own, copies)
+        seats, answers = appended(self._seats, new_seats), rows.answers.values[added]
+        if rows.answers.levels != self.rows.answers.levels:
+            self._seat(distance, rows, seats)
+            return True
+        self.distance, self.rows, self._seats = distance, rows, seats
+        self.target = self.target.extended(answers, copies)
+        if not rows.answers.coded:
+            self._moments = self._moments.extended(self._powers(answers), copies)
+        return True
+
+    def keep(self, distance: Distance, rows: Rows, kept: np.ndarray) -> bool:
+        """The same for the rows that a mask keeps. Once half the seats are empty, a new panel is better."""
+        distance = distance.over(rows.inputs)
+        if self._moves(distance, rows) or 2 * len(rows) < len(self.electorates[0].copies):
+            return False
+        for electorate in self.electorates:
             electorate.remove(self._seats[~kept])
-        self._seat(distance, rows, np.append(seats, len(seated) + np.arange(len(added))))
-        return self
+        self._seat(distance, rows, self._seats[kept])
+        return True
 
     @property
     def total(self) -> float:
         return self.electorates[0].total
 
-    def embed(self, columns: Sequence[Column], rows: np.ndarray) -> list[Any]:
-        return self.distance.embed([column.take(rows) for column in columns], self.settings.threads)
+    def embed(self, columns: Sequence[Column], rows: np.ndarray | slice | None) -> list[Any]:
+        """Each member's vectors for some of the rows, or with None for all."""
+        chosen = columns if rows is None else [column.take(rows) for column in columns]
+        return self.distance.embed(chosen, self.settings.threads)
 
     def answers(self, columns: Sequence[Column], vote: Vote) -> Answers:
         count, target = len(columns[0]), self.target
@@ -138,18 +158,25 @@ class Panel:
         copies = self.electorates[0].copies
         values = np.zeros(len(copies), rows.answers.values.dtype)
         values[seats] = rows.answers.values
-        self.target = _target(replace(rows.answers, values=values), copies, self.settings.class_weight)
+        self.target = _target(rows.answers.holding(values), copies, self.settings.class_weight)
         if not rows.answers.coded:
-            centred = values - np.median(rows.answers.values)
-            self._moments = Values(np.column_stack([centred, centred**2]))
+            self._centre = np.median(rows.answers.values)
+            self._moments = Values(self._powers(values))
+
+    def _powers(self, values: np.ndarray) -> np.ndarray:
+        centred = values - self._centre
+        return np.column_stack([centred, centred**2])
+
+    def _moves(self, distance: Distance, rows: Rows) -> bool:
+        return distance.axes(rows.inputs) != self.distance.axes(self.rows.inputs)
 
     def _polls(self, columns: Sequence[Column], k: int, neighbours_at_once: int) -> Iterator[_Poll]:
-        blank = np.logical_and.reduce([column.missing for column in columns])
+        blank = _blank(columns)
         asking = np.flatnonzero(~blank)
         parts = slices(len(asking), max(1, neighbours_at_once // max(k, 16)))
         with progress.stage("Voting" if len(parts) > 1 else None, len(parts)) as advance:
             for part in parts:
-                vectors = self.embed(columns, asking[part])
+                vectors = self.embed(columns, None if len(parts) == 1 and len(asking) == len(blank) else asking[part])
                 found = [one.neighbours(own, k) for one, own in zip(self.electorates, vectors, strict=True)]
                 yield _Poll(asking[part], vectors, found)
                 advance(1)
@@ -180,16 +207,24 @@ class Panel:
 
 def nearest(found: Sequence[Neighbours]) -> np.ndarray:
     """The distance to the nearest row, averaged over members."""
-    return np.mean([member.reach(1) for member in found], axis=0)
+    return np.add.reduce([member.reach(1) for member in found]) / len(found)
+
+
+def _blank(columns: Sequence[Column]) -> np.ndarray:
+    """The rows whose cells are all missing."""
+    blank = columns[0].missing
+    for column in columns[1:]:
+        if not blank.any():
+            break
+        blank &= column.missing
+    return blank
 
 
 def _target(column: Column, copies: np.ndarray, class_weight: Any) -> Classes | Values:
     if not column.coded:
         return Values(column.values)
     if class_weight == "balanced":
-        return Classes(
-            column.values, len(column.levels), balanced_class_weight(column.values, len(column.levels), copies)
-        )
+        return Classes.balanced(column.values, len(column.levels), copies)
     weights = np.ones(len(column.levels))
     for label, weight in (class_weight or {}).items():
         weights[find_class(label, column.levels)] = weight

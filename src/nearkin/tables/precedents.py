@@ -1,19 +1,13 @@
-"""Known rows set beside a query: who they are, and where they agree with it."""
+"""Known rows set beside a query."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from nearkin.reading import Column
-from nearkin.reading.words import as_text
-from nearkin.tables.distances import Distance
-from nearkin.tables.plain import DAY, shares
 from nearkin.tables.rows import Rows, cell_values, id_values
 from nearkin.tables.target import Labels, label_array
-from nearkin.threads import slices
-from nearkin.voting import Voters
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,68 +55,3 @@ class Precedents:
                 name = f"row_{name}"
             columns[name] = values
         return columns
-
-
-def compare(distance: Distance, known: Sequence[Column], queries: Sequence[Column], voters: Voters) -> dict[str, Any]:
-    """A line per query and column.
-
-    `agreement` is 1 where every voter has the query's value, and 0 where they are as unlike it as rows picked at
-    random. `share` is the column's part in the distance between the query and its voters.
-    """
-    count = len(queries[0])
-    terms = np.zeros((count, len(known)))
-    for part in slices(len(voters.row), 1 << 14):
-        left = [column.take(voters.query[part]) for column in queries]
-        right = [column.take(voters.row[part]) for column in known]
-        np.add.at(terms, voters.query[part], distance.contributions(left, right) * voters.weight[part, None])
-    pairs = list(zip(known, queries, strict=True))
-    return {
-        "query": np.arange(count).repeat(len(known)),
-        "column": np.tile(np.array([column.name for column in known], object), count),
-        "value": np.column_stack([_texts(column) for column in queries]).ravel(),
-        "voters": np.column_stack([_texts(_typical(column, voters, count)) for column in known]).ravel(),
-        "agreement": np.column_stack([_agreement(*pair, voters) for pair in pairs]).ravel(),
-        "share": shares(terms).ravel(),
-    }
-
-
-def _agreement(known: Column, query: Column, voters: Voters) -> np.ndarray:
-    ours, theirs = query.take(voters.query), known.take(voters.row)
-    unlike = (ours.values != theirs.values).astype(float)
-    if not known.coded:
-        present = known.values[~known.missing]
-        pairs = np.random.default_rng(0).choice(present, (2, 2000)) if len(present) else np.zeros((2, 1))
-        with np.errstate(over="ignore"):
-            usual = min(np.abs(pairs[0] - pairs[1]).mean(), np.finfo(float).max)
-            unlike = np.minimum(np.abs(ours.values - theirs.values) / usual, 1) if usual else unlike
-        unlike = np.where(ours.missing | theirs.missing, ours.missing != theirs.missing, unlike)
-    return np.clip(1 - np.bincount(voters.query, voters.weight * unlike, len(query)), 0, 1)
-
-
-def _typical(known: Column, voters: Voters, count: int) -> Column:
-    """The voters' weighted mean, or the label with the most weight."""
-    values = known.values[voters.row]
-    if known.coded:
-        size = len(known.levels) + 1
-        cells, lines = np.unique(voters.query * size + values + 1, return_inverse=True)
-        ranked = cells[np.lexsort((-np.bincount(lines, voters.weight), cells // size))]
-        typical = (ranked[np.searchsorted(ranked // size, np.arange(count))] % size - 1).astype(np.int32)
-    else:
-        weights = voters.weight * ~np.isnan(values)
-        with np.errstate(invalid="ignore"):
-            typical = np.bincount(voters.query, weights * np.nan_to_num(values)) / np.bincount(voters.query, weights)
-        if known.kind == "datetime" and not np.any(values % DAY > 0):
-            typical = np.round(typical / DAY) * DAY
-    return Column(known.name, known.kind, typical, known.levels)
-
-
-def _texts(column: Column) -> np.ndarray:
-    if column.coded:
-        return cell_values(column)
-    values, codes = np.unique(column.values, return_inverse=True)
-    if column.kind == "number":
-        texts = [f"{value:.6g}" if abs(value) < 1e5 else f"{value:.0f}" for value in values]
-    else:
-        moments = np.nan_to_num(values).round().astype("datetime64[s]").tolist()
-        texts = [as_text(moment.time() if column.kind == "time" else moment) for moment in moments]
-    return np.where(np.isnan(values), np.array(None), np.array(texts, object))[codes]

@@ -66,7 +66,9 @@ def assign_roles(source: Source, settings: Settings, target: Column | None = Non
     return Roles(roles | dict.fromkeys(ids, "id"), typed, weights)
 
 
-def require_inputs(roles: Roles) -> None:
+def require_inputs(roles: Roles, n_rows: int) -> None:
+    if n_rows == 1 and not roles.inputs:
+        raise InputError("The table has one row, and 1 sample is too few to compare rows by. Add more.")
     if not roles.inputs:
         left_out = ", ".join(f"{quoted([name])} ({role})" for name, role in list(roles.of.items())[:10])
         raise InputError(

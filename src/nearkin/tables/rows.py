@@ -1,17 +1,19 @@
 """The known rows that a model keeps, and how other tables are read to match them."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from nearkin.errors import InputError
 from nearkin.reading import Column, Record, Source, apply_records
-from nearkin.reading.words import as_text, counted, quoted
+from nearkin.reading.lexicon import UNSEEN, Lexicon
+from nearkin.tables.locating import locate
 from nearkin.tables.roles import Roles
-from nearkin.tables.settings import Settings, listed
+from nearkin.tables.settings import Settings
 from nearkin.voting import checked_sample_weight
+from nearkin.voting.growing import appended
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +28,7 @@ class Rows:
     target: Column | None
     weights: np.ndarray
     numbers: np.ndarray
+    _lexicons: dict[int, Lexicon] = field(default_factory=dict)
 
     @classmethod
     def of(cls, source: Source, roles: Roles, target: Column | None = None, weights: Any = None) -> "Rows":
@@ -48,88 +51,65 @@ class Rows:
         target = self.target and self.target.take(positions)
         return Rows(inputs, ids, target, self.weights[positions], self.numbers[positions])
 
-    def followed_by(self, *more: "Rows") -> "Rows":
-        """The later rows must have been coded by `read`, which matches their labels' spelling to the known ones."""
-        parts = self, *more
+    def copy(self) -> "Rows":
+        """The same rows, in memory that the caller's table does not share."""
+        inputs = tuple(column.holding(column.values.copy()) for column in self.inputs)
+        return Rows(inputs, self.ids, self.answers.holding(self.answers.values.copy()), self.weights, self.numbers)
+
+    def followed_by(self, more: Sequence["Rows"]) -> "Rows":
+        """The rows to use in place of these, at a cost that depends on the later ones and not on the known ones.
+
+        Each of `more` has its own levels, but a target that is coded by the classes of all before it.
+        """
+        known, later = (*self.inputs, *self.ids), zip(*((*part.inputs, *part.ids) for part in more), strict=True)
+        columns = [
+            _appended(old, new, self.lexicon(at) if old.coded else None)
+            for at, (old, new) in enumerate(zip(known, later, strict=True))
+        ]
         return Rows(
-            tuple(map(_joined, *(part.inputs for part in parts))),
-            tuple(map(_joined, *(part.ids for part in parts))),
-            _joined(*(part.answers for part in parts)),
-            np.concatenate([part.weights for part in parts]),
-            np.concatenate([part.numbers for part in parts]),
+            tuple(columns[: len(self.inputs)]),
+            tuple(columns[len(self.inputs) :]),
+            _appended(self.answers, [part.answers for part in more], None),
+            appended(self.weights, np.concatenate([part.weights for part in more])),
+            appended(self.numbers, np.concatenate([part.numbers for part in more])),
+            self._lexicons,
         )
 
+    def lexicon(self, at: int) -> Lexicon:
+        """For the column at this position among the inputs and then the ids."""
+        if at not in self._lexicons:
+            column = (*self.inputs, *self.ids)[at]
+            self._lexicons[at] = Lexicon(column.levels, column.record.keeps_case)
+        return self._lexicons[at]
+
+    def read_apart(self, source: Source) -> list[Column]:
+        """Another table's inputs, read as these were, with levels of their own."""
+        return apply_records(source, [column.record for column in self.inputs])
+
     def read(self, source: Source) -> list[Column]:
-        """Another table's inputs, coded by the known levels and then by any that are new."""
-        columns = apply_records(source, [column.record for column in self.inputs])
-        return [
-            new.merged_into(old.levels) if new.coded else new for old, new in zip(self.inputs, columns, strict=True)
-        ]
+        """The same, coded by the known levels and then by any that are new."""
+        columns = self.read_apart(source)
+        for at, column in enumerate(columns):
+            if column.coded:
+                values, new = column.coded_by(self.lexicon(at))
+                columns[at] = column.holding(values, self.inputs[at].levels + new)
+        return columns
+
+    def new_categories(self, columns: Sequence[Column]) -> dict[str, int]:
+        """How many labels, in columns from `read_apart`, no known row has."""
+        labelled = [(at, column) for at, column in enumerate(columns) if column.coded and column.kind != "text"]
+        counts = {column.name: self.lexicon(at).positions(column.levels).count(UNSEEN) for at, column in labelled}
+        return {name: count for name, count in counts.items() if count}
+
+    def locate(self, rows: Any = None, ids: Any = None, id_column: str | None = None) -> np.ndarray:
+        """The positions of the rows with these numbers or ids. Text among `rows` is taken as ids."""
+        return locate(self.numbers, self.ids, rows, ids, id_column)
 
     def unseen(self, columns: Sequence[Column]) -> dict[str, int]:
         """How many cells, of columns from `read`, hold a category that no known row has."""
         pairs = [(old, new) for old, new in zip(self.inputs, columns, strict=True) if old.coded and old.kind != "text"]
         counts = {old.name: int(np.count_nonzero(new.values >= len(old.levels))) for old, new in pairs}
         return {name: count for name, count in counts.items() if count}
-
-    def locate(self, rows: Any = None, ids: Any = None, id_column: str | None = None) -> np.ndarray:
-        """The positions of the rows with these numbers or ids. Text among `rows` is taken as ids."""
-        rows, ids = listed(rows), listed(ids)
-        if rows and all(isinstance(row, str) for row in rows):
-            rows, ids = [], rows + ids
-        return np.concatenate([self._numbered(rows), self._labelled([as_text(one).strip() for one in ids], id_column)])
-
-    def _numbered(self, rows: list[Any]) -> np.ndarray:
-        wanted = np.array(rows, None if rows else np.int64)
-        if wanted.dtype.kind not in "iu" or wanted.ndim != 1:
-            raise InputError(f"Rows are named by their whole numbers or their ids, not by {quoted(rows)}.")
-        if len(absent := wanted[~np.isin(wanted, self.numbers)]):
-            others = f", nor {counted(len(absent) - 1, 'other')} of those given" if len(absent) > 1 else ""
-            raise InputError(
-                f"There is no row {absent[0]}{others}. Rows are numbered from 0, "
-                "and those that were removed or set aside are gone."
-            )
-        return np.searchsorted(self.numbers, wanted)
-
-    def _labelled(self, ids: list[str], id_column: str | None) -> np.ndarray:
-        if not ids:
-            return np.empty(0, np.int64)
-        columns = [column for column in self.ids if id_column in (None, column.name)]
-        if not columns:
-            kept = (
-                f"The id columns are {quoted((column.name for column in self.ids), 10)}" if self.ids else "Use numbers"
-            )
-            raise InputError(f"There is no id column{f' {id_column!r}' if id_column else ''} to find rows by. {kept}.")
-        holding = [column for column in columns if set(ids) <= set(column.levels)]
-        if not holding:
-            absent = min((sorted(set(ids) - set(column.levels)) for column in columns), key=len)
-            raise InputError(f"No row has the id {quoted(absent)} in {quoted(column.name for column in columns)}.")
-        found = [_rows_with(column, set(ids)) for column in holding]
-        if any(not np.array_equal(found[0], other) for other in found):
-            names = quoted(column.name for column in holding)
-            raise InputError(f"{quoted(ids)} names different rows in {names}. Say which id column is meant.")
-        return found[0]
-
-
-@dataclass(frozen=True)
-class Layout:
-    """How the fitted table was laid out: the lists of names that a table without a header may have."""
-
-    names: Sequence[Sequence[str]]
-    named: bool
-
-    def source(self, data: Any) -> Source:
-        source = Source.of(data)
-        if not self.named and not all(name in source.columns for name in self.names[-1]):
-            source = replace(source, named=False)  # fitted by position, so matched by position
-        return source.named_like(*self.names)
-
-
-def nonempty_source(data: Any) -> Source:
-    source = Source.of(data)
-    if not len(source) or not source.names:
-        raise InputError("The table is empty. It needs at least one row and one column.")
-    return source
 
 
 def read_weights(source: Source, settings: Settings, sample_weight: Any) -> np.ndarray:
@@ -178,18 +158,16 @@ def without_spare_levels(column: Column) -> Column:
     if used.all():
         return column
     codes = np.append(np.cumsum(used) - 1, -1).astype(np.int32)[column.values]
-    return replace(column, values=codes, levels=tuple(column.levels[at] for at in np.flatnonzero(used)))
+    return column.holding(codes, tuple(column.levels[at] for at in np.flatnonzero(used)))
 
 
-def _rows_with(column: Column, ids: set[str]) -> np.ndarray:
-    return np.flatnonzero(np.isin(column.values, [at for at, level in enumerate(column.levels) if level in ids]))
-
-
-def _joined(first: Column, *more: Column) -> Column:
-    if not first.coded:
-        return replace(first, values=np.concatenate([column.values for column in (first, *more)]))
-    codes, values = {level: at for at, level in enumerate(first.levels)}, [first.values]
+def _appended(known: Column, more: Sequence[Column], lexicon: Lexicon | None) -> Column:
+    if lexicon is None:
+        return known.holding(appended(known.values, np.concatenate([one.values for one in more])), more[-1].levels)
+    parts = []
     for column in more:
-        own = [codes.setdefault(level, len(codes)) for level in column.levels]
-        values.append(np.array([*own, -1], np.int32)[column.values])
-    return replace(first, values=np.concatenate(values), levels=tuple(codes))
+        values, new = column.coded_by(lexicon)
+        lexicon.extend(new)
+        parts.append(values)
+    levels = known.levels + tuple(lexicon.levels[len(known.levels) :])
+    return known.holding(appended(known.values, np.concatenate(parts)), levels)

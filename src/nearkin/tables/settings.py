@@ -1,14 +1,15 @@
-"""What a user may set by hand. docs/tables.md describes each setting."""
+"""What a user may set by hand. docs/reference.md describes each setting."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
+from nearkin.checks import check_choice, checked_k
 from nearkin.errors import InputError
-from nearkin.reading.words import as_text
+from nearkin.reading.words import as_text, listed
 from nearkin.threads import thread_count
 from nearkin.voting import KERNELS, TIE_RULES, WEIGHTINGS
 
@@ -70,10 +71,8 @@ class Settings:
 
     def _check(self) -> None:
         for name, choices in _CHOICES.items():
-            if getattr(self, name) not in choices:
-                names = ", ".join(filter(None, choices))
-                raise InputError(f"{name} must be one of {names}, not {getattr(self, name)!r}.")
-        check_k(self.n_neighbors)
+            check_choice(name, getattr(self, name), choices)
+        checked_k(self.n_neighbors)
         check_threshold(self.threshold)
         thread_count(self.threads)
         if self.p is not None and (self.metric not in (None, "minkowski") or not _within(self.p, 1, 100)):
@@ -88,10 +87,10 @@ class Settings:
         if self.feature_weights is not None:
             weights = _checked_weights("feature_weights", self.feature_weights)
             tidied["feature_weights"] = weights if hasattr(self.feature_weights, "items") else list(weights.values())
-        if not isinstance(self.class_weight, Mapping | None) and str(self.class_weight) != "balanced":
-            raise InputError(f"class_weight must be 'balanced' or a weight by class, not {self.class_weight!r}.")
         if isinstance(self.class_weight, Mapping):
             tidied["class_weight"] = _checked_weights("class_weight", self.class_weight)
+        elif self.class_weight is not None:
+            check_choice("class_weight", str(self.class_weight), ("balanced",), " or a weight by class")
         return tidied | {"positive": None if self.positive is None else as_text(self.positive)}
 
     def _implied(self) -> dict[str, Any]:
@@ -107,21 +106,9 @@ class Settings:
         }
 
 
-def check_k(k: Any) -> None:
-    if not (k == "auto" if isinstance(k, str) else isinstance(k, Integral) and _within(k, 1, np.inf)):
-        raise InputError(f"k (n_neighbors) must be 'auto' or a whole number of at least 1, not {k!r}.")
-
-
 def check_threshold(threshold: Any) -> None:
     if threshold is not None and not _within(threshold, 0, 1):
         raise InputError(f"The threshold is a probability, from 0 to 1, not {threshold!r}.")
-
-
-def listed(given: Any) -> list[Any]:
-    """None, one value or several, as a list."""
-    if given is None:
-        return []
-    return list(given) if np.iterable(given) and not isinstance(given, str) else [given]
 
 
 def _within(value: Any, low: float, high: float) -> bool:

@@ -4,13 +4,15 @@ from typing import Any
 
 import numpy as np
 
+from nearkin.checks import checked_count
 from nearkin.errors import InputError
 from nearkin.tables.distances import Distance, as_one_space
+from nearkin.tables.layout import Layout, nonempty_source
 from nearkin.tables.panel import MOST_LINES
 from nearkin.tables.plain import PlainDistance
 from nearkin.tables.precedents import Precedents
 from nearkin.tables.roles import assign_roles, require_inputs
-from nearkin.tables.rows import Layout, Rows, nonempty_source
+from nearkin.tables.rows import Rows
 from nearkin.tables.settings import Settings
 from nearkin.tables.target import Labels
 
@@ -24,10 +26,10 @@ def find_similar(
     """
     source, settings = nonempty_source(data), settings or Settings()
     roles = assign_roles(source, settings)
-    require_inputs(roles)
+    require_inputs(roles, len(source))
     known = Rows.of(source, roles)
     finder = Finder(PlainDistance.fit(known.inputs, known.weights, settings, roles.weights), known, (), settings)
-    return finder.find(Layout([source.names], source.named), queries, rows, ids, n)
+    return finder.find(Layout.of(source), queries, rows, ids, n)
 
 
 class Finder:
@@ -39,8 +41,6 @@ class Finder:
 
     def find(self, layout: Layout, queries: Any, rows: Any, ids: Any, n: int) -> Precedents:
         """For known rows, `query` is the place among those asked for, and the row itself is left out."""
-        if not isinstance(n, int | np.integer) or n < 1:
-            raise InputError(f"The number of similar rows must be a whole number of at least 1, not {n!r}.")
         known, own = self._known, queries is None
         if own:
             positions = known.locate(rows, ids)
@@ -48,7 +48,7 @@ class Finder:
             columns = [column.take(positions) for column in known.inputs]
         else:
             columns = known.read(layout.source(queries))
-        count, n = len(columns[0]), min(int(n), len(known) - own)
+        count, n = len(columns[0]), min(checked_count("n", n), len(known) - own)
         if count * n > MOST_LINES:
             raise InputError(f"That would list {count * n:,} rows, and the limit is {MOST_LINES:,}. Ask for fewer.")
         distances, found = self._index.search(self._distance.embed(columns, self._threads)[0], n + own)

@@ -108,11 +108,6 @@ def latest(times: np.ndarray, size: float) -> np.ndarray:
     return times >= cut if cut > times.min() else times > cut
 
 
-def sample(rows: np.ndarray, most: int) -> np.ndarray:
-    """At most this many of the rows, in order, and the same ones every time."""
-    return rows if len(rows) <= most else np.sort(np.random.default_rng(0).choice(rows, most, replace=False))
-
-
 def _group_codes(column: Column) -> np.ndarray:
     """Each row's group. A row without one is on its own."""
     return np.where(column.missing, len(column.levels) + np.arange(len(column)), column.values)

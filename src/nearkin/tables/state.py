@@ -11,8 +11,9 @@ from nearkin.reading.column import CODED_KINDS
 from nearkin.storage import Saved, require
 from nearkin.tables.certainty import Intervals
 from nearkin.tables.distances import Distance, distance_from_saved
+from nearkin.tables.layout import Layout
 from nearkin.tables.panel import Vote
-from nearkin.tables.rows import Layout, Rows
+from nearkin.tables.rows import Rows
 from nearkin.tables.scores import Outcomes
 from nearkin.tables.settings import Settings
 from nearkin.tables.summary import Summary
@@ -46,7 +47,7 @@ class State:
         distance, distance_arrays = self.distance.state()
         settings = {
             "settings": self.settings.to_json(),
-            "layout": asdict(self.layout),
+            "layout": self.layout.to_json(),
             "rows": rows,
             "labels": self.labels,
             "next_number": self.next_number,
@@ -68,7 +69,7 @@ class State:
         errors = saved.array("errors", np.float64, (None,))
         state = cls(
             Settings(**given["settings"]),
-            layout_from_json(given["layout"]),
+            Layout.from_json(given["layout"]),
             rows,
             labels,
             int(given["next_number"]),
@@ -118,11 +119,6 @@ def rows_from_saved(saved: Saved) -> Rows:
     require(inputs and all(column.kind == column.record.kind for column in inputs), "the columns do not match")
     require(all(column.coded for column in ids), "the ids are unreadable")
     return Rows(inputs, ids, targets[0] if targets else None, weights, numbers)
-
-
-def layout_from_json(saved: Mapping[str, Any]) -> Layout:
-    require(saved["names"], "the columns have no names")
-    return Layout([[str(name) for name in names] for names in saved["names"]], bool(saved["named"]))
 
 
 def _column(saved: Saved, name: str, entry: Mapping[str, Any], count: int) -> Column:

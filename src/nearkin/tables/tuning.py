@@ -15,8 +15,8 @@ from nearkin.tables.panel import Panel, Vote, nearest
 from nearkin.tables.plain import PlainDistance
 from nearkin.tables.rows import Rows
 from nearkin.tables.settings import Settings
-from nearkin.tables.splits import Bonds, latest, sample
-from nearkin.voting import KERNELS, Curve, Neighbours, Weighting, held_out_curve, runs, validation_curve
+from nearkin.tables.splits import Bonds, latest
+from nearkin.voting import KERNELS, Curve, Neighbours, Weighting, held_out_curve, runs, sample, validation_curve
 
 _FEWEST_TO_LEARN = 20
 _LARGEST_K = 128

@@ -16,11 +16,12 @@ The tie rules:
 Under "fair", identical rows are searched once and vote as a bloc, so masses of duplicates cost no more than one row.
 """
 
-from nearkin.voting.curve import Curve, held_out_curve, validation_curve
-from nearkin.voting.donors import donors
-from nearkin.voting.electorate import Electorate, checked_sample_weight
+from nearkin.voting.copies import check_enough_rows, checked_sample_weight
+from nearkin.voting.curve import Curve, held_out_curve, sample, validation_curve
+from nearkin.voting.donors import Donors
+from nearkin.voting.electorate import Electorate
 from nearkin.voting.neighbours import TIE_RULES, UNIFORM, Neighbours, Votes
-from nearkin.voting.targets import Classes, Target, Values, Voters, balanced_class_weight
+from nearkin.voting.targets import Classes, Target, Values, Voters
 from nearkin.voting.weighting import KERNELS, WEIGHTINGS, Weighting
 
 __all__ = [
@@ -30,6 +31,7 @@ __all__ = [
     "WEIGHTINGS",
     "Classes",
     "Curve",
+    "Donors",
     "Electorate",
     "Neighbours",
     "Target",
@@ -37,9 +39,9 @@ __all__ = [
     "Voters",
     "Votes",
     "Weighting",
-    "balanced_class_weight",
+    "check_enough_rows",
     "checked_sample_weight",
-    "donors",
     "held_out_curve",
+    "sample",
     "validation_curve",
 ]

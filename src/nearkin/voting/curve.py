@@ -10,7 +10,8 @@ from numpy.typing import ArrayLike
 from nearkin import threads
 from nearkin.errors import InputError
 from nearkin.kernels import voting as kernels
-from nearkin.voting.electorate import Electorate, checked_sample_weight
+from nearkin.voting.copies import checked_sample_weight
+from nearkin.voting.electorate import Electorate
 from nearkin.voting.neighbours import UNIFORM, Neighbours
 from nearkin.voting.runs import Floats, Ints
 from nearkin.voting.targets import Classes, Target, Values
@@ -55,18 +56,15 @@ def held_out_curve(
     weightings: Sequence[Weighting] = (UNIFORM,),
     *,
     groups: ArrayLike | None = None,
-    rows: Ints | None = None,
     most_rows: int = 20_000,
     n_threads: int | None = None,
 ) -> Curve:
     """Predict each row without itself, or without its group, for every k up to `largest_k` that the rows allow.
 
-    It scores `rows` (all, by default), or a seeded sample of `most_rows` of them. Several targets are averaged.
+    It scores all the rows, or a seeded sample of `most_rows`. Several targets are averaged.
     """
     targets = [target] if isinstance(target, Target) else target
-    rows = electorate.rows if rows is None else np.asarray(rows)[electorate.copies[rows] > 0]
-    if len(rows) > most_rows:
-        rows = np.sort(np.random.default_rng(0).choice(rows, most_rows, replace=False))
+    rows = sample(electorate.rows, most_rows)
     largest_k = max(1, min(largest_k, int(electorate.total - electorate.copies.max())))
     with_own, without = electorate.around(rows, largest_k, groups)
     if groups is not None:
@@ -95,6 +93,11 @@ def validation_curve(
         raise InputError(f"The true answers have shape {answers.shape}, which does not fit {len(found)} queries.")
     copies = checked_sample_weight(sample_weight, len(found))
     return _curve(found, weightings, [target], [answers], copies, largest_k, n_threads)
+
+
+def sample(rows: Ints, most: int) -> Ints:
+    """At most this many of the rows, in order, and the same ones every time."""
+    return rows if len(rows) <= most else np.sort(np.random.default_rng(0).choice(rows, most, replace=False))
 
 
 def _curve(

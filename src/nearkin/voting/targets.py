@@ -3,7 +3,9 @@
 Every method takes one `Votes`, or one for each member of an ensemble over the same rows. Members count equally.
 """
 
-from typing import NamedTuple
+from copy import copy
+from operator import add
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -12,6 +14,7 @@ from nearkin.errors import InputError
 from nearkin.kernels import voting as kernels
 from nearkin.voting import runs
 from nearkin.voting.blocs import Blocs
+from nearkin.voting.growing import appended
 from nearkin.voting.neighbours import Votes
 from nearkin.voting.runs import Floats, Ints
 
@@ -37,6 +40,9 @@ class Ballots(NamedTuple):
     columns: Ints
     amounts: Floats
 
+    def followed_by(self, more: "Ballots") -> "Ballots":
+        return Ballots(*map(appended, self, more._replace(starts=more.starts[1:] + len(self.columns))))
+
 
 class Target:
     """An entry for each row number, including rows that do not vote. Make it once: sums are kept between votes."""
@@ -57,18 +63,26 @@ class Target:
         return Voters(query[order], row[order], distance[order], weight[order])
 
     def ballots(self, blocs: Blocs) -> Ballots:
-        return blocs.summary(self, self._tables)[0]
+        return blocs.summary(self, self._ballots, Ballots.followed_by)
+
+    def extended(self, answers: NDArray, copies: Floats) -> Self:
+        """The target with entries for new rows, to use in place of this one."""
+        raise NotImplementedError
 
     def truth(self, rows: Ints) -> NDArray:
         """These rows' own class codes or values."""
         raise NotImplementedError
 
-    def _ballots(self, blocs: Blocs) -> Ballots:
-        raise NotImplementedError
+    def fallback(self, blocs: Blocs) -> Floats:
+        """The answer to a query with no voter."""
+        return np.full(self.n_columns, np.nan)
 
     def row_weights(self, rows: Ints) -> Floats:
         """What each row's vote is multiplied by."""
         return np.ones(len(rows))
+
+    def _ballots(self, blocs: Blocs) -> Ballots:
+        raise NotImplementedError
 
     def _voters(self, votes: Votes) -> Voters:
         found, seated = votes.neighbours, np.flatnonzero(votes.shares)
@@ -84,7 +98,7 @@ class Target:
     def _average(self, votes: Votes, nearest: Floats = _NOT_WANTED) -> Floats:
         found = votes.neighbours
         averages = np.zeros((len(found), self.n_columns))
-        ballots, fallback = found.blocs.summary(self, self._tables)
+        ballots, fallback = self.ballots(found.blocs), found.blocs.summary(self, self.fallback)
         kernels.tally(found.offsets, found.distances, found.ids, votes.weights, *ballots, averages, nearest, fallback)
         return averages
 
@@ -92,16 +106,11 @@ class Target:
         first = self._average(votes[0])
         return first if len(votes) == 1 else sum(map(self._average, votes[1:]), first) / len(votes)
 
-    def _tables(self, blocs: Blocs) -> tuple[Ballots, Floats]:
-        return self._ballots(blocs), self._fallback(blocs)
-
-    def _fallback(self, blocs: Blocs) -> Floats:
-        """The answer to a query with no voter."""
-        return np.full(self.n_columns, np.nan)
-
 
 class Classes(Target):
     """A code from 0 to n_classes - 1 for each row. A class's weight multiplies its votes, not its count toward k."""
+
+    _balancing: Floats | None = None
 
     def __init__(self, codes: ArrayLike, n_classes: int, class_weight: ArrayLike | None = None) -> None:
         self.codes = np.array(codes, np.int64)
@@ -110,6 +119,18 @@ class Classes(Target):
         weights = self.class_weight
         if weights.shape != (n_classes,) or not (np.isfinite(weights) & (weights >= 0)).all() or not weights.any():
             raise InputError(f"class_weight needs a finite weight of 0 or more for each of {n_classes} classes.")
+
+    @classmethod
+    def balanced(cls, codes: ArrayLike, n_classes: int, copies: Floats) -> Self:
+        """With the weights under which every class has the same total. A class with no rows gets 1."""
+        return cls(codes, n_classes)._balanced_for(np.bincount(codes, copies, n_classes))
+
+    def extended(self, answers: NDArray, copies: Floats) -> Self:
+        self.codes, self.n_rows = appended(self.codes, answers), self.n_rows + len(answers)
+        if self._balancing is None:
+            return self
+        # The sums that are kept for this target hold the old weights.
+        return copy(self)._balanced_for(self._balancing + np.bincount(answers, copies, self.n_columns))
 
     def probabilities(self, *votes: Votes) -> Floats:
         """Each class's share of the vote, of shape (queries, classes). With no vote, its share of all rows."""
@@ -132,7 +153,7 @@ class Classes(Target):
 
     def precedence(self, blocs: Blocs) -> Ints:
         """Each class's rank, the commonest first and then by code."""
-        return np.argsort(np.argsort(-blocs.summary(self, self._sizes), kind="stable"))
+        return (-self._totals(blocs)).argsort(kind="stable").argsort()
 
     def truth(self, rows: Ints) -> NDArray:
         return self.codes[rows]
@@ -140,17 +161,25 @@ class Classes(Target):
     def row_weights(self, rows: Ints) -> Floats:
         return self.class_weight[self.codes[rows]]
 
-    def _fallback(self, blocs: Blocs) -> Floats:
-        sizes = blocs.summary(self, self._sizes)
+    def fallback(self, blocs: Blocs) -> Floats:
+        sizes = self._totals(blocs)
         weighted = sizes * self.class_weight if sizes @ self.class_weight else sizes
         return weighted / weighted.sum()
+
+    def _balanced_for(self, sizes: NDArray) -> Self:
+        even = sizes.sum() / np.count_nonzero(sizes)
+        self._balancing, self.class_weight = sizes, np.divide(even, sizes, out=np.ones(len(sizes)), where=sizes > 0)
+        return self
+
+    def _totals(self, blocs: Blocs) -> NDArray:
+        return blocs.summary(self, self._sizes, add)
 
     def _sizes(self, blocs: Blocs) -> NDArray:
         return np.bincount(self.codes[blocs.rows], np.maximum(blocs.copies, 0), self.n_columns)
 
     def _ballots(self, blocs: Blocs) -> Ballots:
         codes = self.codes[blocs.rows]
-        if codes.min() < 0 or codes.max() >= self.n_columns:
+        if codes.min(initial=0) < 0 or codes.max(initial=0) >= self.n_columns:
             raise InputError(f"Class codes must be from 0 to {self.n_columns - 1}.")
         amounts = blocs.copies * self.class_weight[codes]
         masses = runs.sums(amounts, blocs.offsets)
@@ -169,6 +198,11 @@ class Values(Target):
         self.shape = (-1, *given.shape[1:])
         self.values = given[:, None] if given.ndim == 1 else given
         self.n_rows, self.n_columns = self.values.shape
+
+    def extended(self, answers: NDArray, copies: Floats) -> Self:
+        self.values = appended(self.values, answers.reshape(-1, self.n_columns))
+        self.n_rows = len(self.values)
+        return self
 
     def means(self, *votes: Votes) -> Floats:
         """The weighted mean of each query's voters."""
@@ -219,9 +253,3 @@ class Values(Target):
         starts = np.arange(len(blocs.offsets)) * self.n_columns
         columns = np.tile(np.arange(self.n_columns), len(blocs.counts))
         return Ballots(blocs.counts, starts, columns, np.column_stack(totals).ravel())
-
-
-def balanced_class_weight(codes: ArrayLike, n_classes: int, sample_weight: ArrayLike | None = None) -> Floats:
-    """The weights under which every class has the same total. A class with no rows gets 1."""
-    sizes = np.bincount(codes, sample_weight, n_classes)
-    return np.divide(sizes.sum() / np.count_nonzero(sizes), sizes, out=np.ones(n_classes), where=sizes > 0)

@@ -6,6 +6,7 @@ from numbers import Real
 
 import numpy as np
 
+from nearkin.checks import check_choice
 from nearkin.errors import InputError
 from nearkin.voting.runs import Floats, Ints
 
@@ -34,11 +35,11 @@ class Weighting:
     width: float = 0.0
 
     def __post_init__(self) -> None:
-        if not callable(self.kind) and self.kind not in WEIGHTINGS:
-            raise InputError(f"weights must be one of {', '.join(WEIGHTINGS)} or a function, not {self.kind!r}.")
+        if not callable(self.kind):
+            check_choice("weights", self.kind, WEIGHTINGS, " or a function")
         usable = isinstance(self.width, Real) and 0 <= self.width < np.inf
         if not usable or (self.width == 0 and self.kind in KERNELS):
-            raise InputError(f"The width of {self.kind} weights must be a positive number, not {self.width!r}.")
+            raise InputError(f"The bandwidth of {self.kind} weights must be a positive number, not {self.width!r}.")
 
     def __call__(self, distances: Floats, offsets: Ints) -> Floats:
         """The weights of flat distances, cut by `offsets` into one ascending run per query."""

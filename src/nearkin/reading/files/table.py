@@ -15,7 +15,7 @@ from nearkin.reading.files.opening import FileOptions, Place, read_source
 def read_table(
     file: Place,
     *,
-    categories: Sequence[str] = (),
+    categorical: Sequence[str] = (),
     missing: Mapping[str | None, Any] | Sequence[Any] = (),
     keep_negatives: bool = False,
     decimal: str | None = None,
@@ -32,7 +32,7 @@ def read_table(
 
     Parameters
     ----------
-    categories : columns to keep as labels, even if they look like numbers.
+    categorical : columns to keep as labels, even if they look like numbers.
     missing : values that mean "missing", as a list for every column or a dictionary of lists by column.
     keep_negatives : keep a repeated value such as -999 far below the rest, which otherwise counts as missing.
     decimal, date_order : "." or ",", and "dmy", "mdy" or "ymd", where the file leaves them in doubt.
@@ -44,7 +44,7 @@ def read_table(
     >>> read_table(io.BytesIO(b"zip;rate\\n02101;8,9%\\n10001;?\\n")).rows()
     [('02101', 8.9), ('10001', None)]
     """
-    reading = ReadOptions(categories, missing, date_order, decimal, keep_negatives)  # type: ignore[arg-type]
+    reading = ReadOptions(categorical, missing, date_order, decimal, keep_negatives)  # type: ignore[arg-type]
     source = read_source(file, FileOptions(encoding, separator, sheet, header_row, reading))
     names = [
         name for name in source.names if name not in source.saved_index and not source.native[name].dtype.is_nested()

@@ -7,13 +7,13 @@ from functools import cache, cached_property, partial
 import numpy as np
 
 from nearkin.reading import Column
+from nearkin.reading.column import DAY
 from nearkin.tables.learned.effects import left_by_numbers
 from nearkin.tables.learned.examples import Examples
 from nearkin.tables.learned.scales import Scales, learn_scales
 from nearkin.tables.learned.terms import Vocabulary, learn_vocabulary
 
-_DAY = 86_400.0
-_CYCLES = (_DAY, 7 * _DAY, 365.2425 * _DAY)
+_CYCLES = (DAY, 7 * DAY, 365.2425 * DAY)
 _MOST_INDICATORS = 64
 _FEATURE_BUDGET = 1_024  # wide tables get fewer ramps and indicators for each column
 

@@ -13,6 +13,7 @@ from nearkin.tables.learned.effects import Bags, learn_effects
 from nearkin.tables.learned.examples import Examples
 
 _WORD = re.compile(r"\w+")
+_FEW_ROWS = 8  # quicker to read than to tell apart
 _LONGEST_TEXT = 1_000  # characters that are searched for words
 _FEWEST_FOR_INDICATOR = 3
 _FEWEST_FOR_EFFECTS = 12  # with fewer terms than this, indicators say all there is
@@ -66,10 +67,13 @@ def learn_vocabulary(
 
 def _terms(column: Column, words: bool) -> tuple[np.ndarray, np.ndarray]:
     """Every (row, hash of a term) of a column, row by row. Each distinct cell is read once."""
-    codes, cells = np.unique(np.maximum(column.values, -1), return_inverse=True)
+    codes = np.maximum(column.values, -1)
+    codes, cells = np.unique(codes, return_inverse=True) if len(codes) > _FEW_ROWS else (codes, np.arange(len(codes)))
     labels = ["" if code < 0 else column.levels[code] for code in codes.tolist()]
     labels = labels if column.record.keeps_case else [fold(label) for label in labels]
-    bags = [dict.fromkeys([label, *_WORD.findall(label[:_LONGEST_TEXT])]) if words else (label,) for label in labels]
+    if not words:
+        return np.arange(len(column)), np.frombuffer(b"".join(map(_digest, labels)), "<i8")[cells]
+    bags = [dict.fromkeys([label, *_WORD.findall(label[:_LONGEST_TEXT])]) for label in labels]
     digests = {term: _digest(term) for term in set().union(*bags)}
     hashes = np.frombuffer(b"".join([digests[term] for bag in bags for term in bag]), "<i8")
     sizes = np.array([len(bag) for bag in bags], np.intp)

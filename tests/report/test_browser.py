@@ -101,7 +101,8 @@ def test_cell_text_stays_text(browser):
         click_dot(page, 0, 0)
         assert page.evaluate("window.ran") is None
         assert page.locator("script").count() == 3
-        assert page.locator("[onload], main i, svg a, a:not([href^='#case']), svg tspan[style]").count() == 0
+        markup = "[onload], main i, svg a, a:not([href^='#case'], .modebar-btn), svg tspan[style]"
+        assert page.locator(markup).count() == 0
         assert set(TRICKS[1:]) <= set(page.locator("#map .legendtext").all_text_contents())
         assert set(TRICKS[1:]) <= set(page.locator("#confusion .xtick text").all_text_contents())
         assert page.text_content("#map .xtitle") == TRICKS[1]

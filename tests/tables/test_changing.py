@@ -210,3 +210,12 @@ def test_a_loaded_model_is_fitted_again_as_it_first_was(tmp_path):
     again = nearkin.load(tmp_path / "model").fit(X, AMOUNT)
     assert again.summary_ == first.summary_ and (again.date_order, again.keep_negatives) == ("dmy", True)
     assert first.summary_.columns[2].missing > 0
+
+
+def test_an_id_that_is_added_again_names_all_its_rows(model, tmp_path):
+    model.partial_fit(X[3:5], VERDICT[3:5]).partial_fit(X[3:4].drop(columns="customer_id"), ["bad"])
+    model.save(tmp_path / "model")
+    for one in model, nearkin.load(tmp_path / "model"):
+        voters = one.explain(X[3:4]).set_index("row").customer_id
+        assert voters[3] == voters[80] == "C0-00003" and pd.isna(voters[82])
+        assert one.model_.remove(ids="C0-00003").tolist() == [3, 80]

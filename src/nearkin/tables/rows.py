@@ -61,14 +61,13 @@ class Rows:
 
         Each of `more` has its own levels, but a target that is coded by the classes of all before it.
         """
-        known, later = (*self.inputs, *self.ids), zip(*((*part.inputs, *part.ids) for part in more), strict=True)
-        columns = [
-            _appended(old, new, self.lexicon(at) if old.coded else None)
-            for at, (old, new) in enumerate(zip(known, later, strict=True))
+        inputs = [
+            _appended(known, [part.inputs[at] for part in more], self.lexicon(at) if known.coded else None)
+            for at, known in enumerate(self.inputs)
         ]
         return Rows(
-            tuple(columns[: len(self.inputs)]),
-            tuple(columns[len(self.inputs) :]),
+            tuple(inputs),
+            tuple(_appended_ids(known, [part.ids[at] for part in more]) for at, known in enumerate(self.ids)),
             _appended(self.answers, [part.answers for part in more], None),
             appended(self.weights, np.concatenate([part.weights for part in more])),
             appended(self.numbers, np.concatenate([part.numbers for part in more])),
@@ -76,9 +75,9 @@ class Rows:
         )
 
     def lexicon(self, at: int) -> Lexicon:
-        """For the column at this position among the inputs and then the ids."""
+        """For the column at this position among the inputs."""
         if at not in self._lexicons:
-            column = (*self.inputs, *self.ids)[at]
+            column = self.inputs[at]
             self._lexicons[at] = Lexicon(column.levels, column.record.keeps_case)
         return self._lexicons[at]
 
@@ -154,6 +153,9 @@ def unreadable(columns: Iterable[Column]) -> dict[str, int]:
 def without_spare_levels(column: Column) -> Column:
     if not column.coded:
         return column
+    if 16 * len(column) < len(column.levels):  # a few rows' ids must not cost a pass over all the others
+        some, places = np.unique(np.append(-1, column.values), return_inverse=True)
+        return column.holding(places[1:].astype(np.int32) - 1, tuple(column.levels[at] for at in some[1:]))
     used = np.bincount(column.values + 1, minlength=len(column.levels) + 1)[1:] > 0
     if used.all():
         return column
@@ -171,3 +173,12 @@ def _appended(known: Column, more: Sequence[Column], lexicon: Lexicon | None) ->
         parts.append(values)
     levels = known.levels + tuple(lexicon.levels[len(known.levels) :])
     return known.holding(appended(known.values, np.concatenate(parts)), levels)
+
+
+def _appended_ids(known: Column, more: Sequence[Column]) -> Column:
+    """Ids are as many as rows, so their levels grow as an array. Their codes are never compared, so one may repeat."""
+    starts = np.cumsum([len(column.levels) for column in (known, *more[:-1])])
+    codes = [np.where(one.missing, -1, one.values + start) for one, start in zip(more, starts, strict=True)]
+    added = np.array([level for column in more for level in column.levels], object)
+    levels: Any = appended(np.asarray(known.levels, object), added)
+    return known.holding(appended(known.values, np.concatenate(codes)), levels)

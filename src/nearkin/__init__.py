@@ -24,6 +24,7 @@ _HOMES = {
     "InputError": "errors",
     "ModelFileError": "errors",
     "NotFittedError": "errors",
+    "SettingTypeError": "errors",
     "UnavailableError": "errors",
     "Index": "search",
     "Ragged": "search",

@@ -212,6 +212,12 @@ def test_a_loaded_model_is_fitted_again_as_it_first_was(tmp_path):
     assert first.summary_.columns[2].missing > 0
 
 
+def test_threads_change_without_a_new_fit(model):
+    before = model.predict_proba(NEW)
+    assert model.set_params(threads=1).model_.state.settings.threads == 1
+    np.testing.assert_array_equal(model.predict_proba(NEW), before)
+
+
 def test_an_id_that_is_added_again_names_all_its_rows(model, tmp_path):
     model.partial_fit(X[3:5], VERDICT[3:5]).partial_fit(X[3:4].drop(columns="customer_id"), ["bad"])
     model.save(tmp_path / "model")

@@ -42,6 +42,14 @@ class _TablePredictor(TakesTables):
             warnings.warn(_for_python(note), UserWarning, stacklevel=2)
         return self
 
+    @changes
+    def set_params(self, **params: Any) -> Self:
+        """As in scikit-learn, but `threads` and `device` apply at once, since a loaded model has no other way."""
+        super().set_params(**params)
+        if self.__sklearn_is_fitted__() and params.keys() & {"threads", "device"}:
+            self.model_: TableModel = self.model_.using(self.threads, self.device)
+        return self
+
     def remove(self, rows: Any = (), *, ids: Any = (), id_column: str | None = None) -> Self:
         """Forget rows, by the numbers that `explain` shows or by their ids. The others keep their numbers."""
         self._fitted.remove(rows, ids, id_column)

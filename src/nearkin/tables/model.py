@@ -58,8 +58,12 @@ class TableModel:
 
     @classmethod
     def load(cls, path: storage.PathLike, threads: int | None = None, device: str = "cpu") -> "TableModel":
-        state = storage.load(path, State.from_saved, *KINDS.values())
-        return cls(replace(state, settings=replace(state.settings, threads=threads, device=device)))
+        return cls(storage.load(path, State.from_saved, *KINDS.values())).using(threads, device)
+
+    def using(self, threads: int | None, device: str) -> "TableModel":
+        """The model to use in place of this one, on other hardware."""
+        state = self.state
+        return TableModel(replace(state, settings=replace(state.settings, threads=threads, device=device)))
 
     def save(self, path: storage.PathLike) -> None:
         saved = self.state.to_saved()

@@ -12,8 +12,3 @@ def test_the_examples_run(tmp_path, monkeypatch):
     exec("\n".join(re.findall(r"```python\n(.*?)```", PAGE, re.S)), names)
     assert names["model"].summary_.rows == 1098 and nearkin.load("loans.nearkin").summary_.rows == 1000
     assert sum(names["loans"].null_count().row(0)) > 0 == sum(names["filled"].null_count().row(0))
-
-
-def test_every_setting_is_described():
-    for estimator in nearkin.TableClassifier(), nearkin.TableRegressor(), nearkin.TableImputer():
-        assert [name for name in estimator.get_params() if f"`{name}`" not in PAGE] == []

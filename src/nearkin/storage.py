@@ -9,9 +9,10 @@ import struct
 import zlib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, is_dataclass
 from pathlib import Path
-from typing import Any, BinaryIO, TypeVar
+from types import UnionType
+from typing import Any, BinaryIO, TypeVar, get_args, get_origin
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -55,6 +56,18 @@ def require(holds: object, fault: str) -> None:
     """Refuse the file being loaded unless `holds` is true."""
     if not holds:
         raise ValueError(fault)
+
+
+def is_a(value: Any, kind: Any) -> bool:
+    """Whether JSON values, or a dataclass built of them, have the type that an annotation promises, all through."""
+    origin, parts = get_origin(kind), get_args(kind)
+    if origin is UnionType:
+        return any(is_a(value, part) for part in parts)
+    if not isinstance(value, int | float if kind is float else origin or kind):
+        return False
+    if origin:
+        return all(is_a(item, parts[-1]) for item in (value.values() if origin is dict else value))
+    return not is_dataclass(kind) or all(is_a(getattr(value, field.name), field.type) for field in fields(kind))
 
 
 def save(path: PathLike, kind: str, settings: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> None:

@@ -74,3 +74,15 @@ def test_one_error_for_a_model_that_is_not_fitted(name):
 def test_a_raw_table_is_pointed_to_the_table_models(cell):
     with pytest.raises(InputError, match="TableClassifier"):
         KNeighborsClassifier(1).fit(np.array([[cell], [1.0]], object), [0, 1])
+
+
+def test_a_model_whose_add_was_interrupted_does_not_answer(monkeypatch):
+    def interrupt(*arguments):
+        raise KeyboardInterrupt
+
+    model = KNeighborsRegressor(1).fit([[0.0], [9.0]], [1, 2])
+    monkeypatch.setattr("nearkin.voting.blocs.Blocs.extend", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        model.partial_fit([[4.0]], [3])
+    with pytest.raises(nearkin.NotFittedError):
+        model.predict([[4.0]])

@@ -12,14 +12,7 @@ from nearkin.errors import InputError
 from nearkin.estimators.base import NeighborsBase
 from nearkin.search.inputs import from_tensor
 from nearkin.sharing import changes
-from nearkin.voting import (
-    KERNELS,
-    UNIFORM,
-    Electorate,
-    Votes,
-    Weighting,
-    checked_sample_weight,
-)
+from nearkin.voting import KERNELS, UNIFORM, Electorate, Votes, Weighting, checked_sample_weight
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -56,10 +49,14 @@ class Predictor(MultiOutputMixin, NeighborsBase):
         X, y = self._checked_more(X, y)
         y, copies = self._checked_targets(y), checked_sample_weight(from_tensor(sample_weight), X.shape[0])
         with_more_targets, shared = self._plan_targets(y, copies, classes), self._electorate.borrowed
-        self._electorate.add(X, copies)
-        if not shared:
-            self._index.add(X)
-        self._targets: list[Any] = with_more_targets()
+        try:
+            self._electorate.add(X, copies)
+            if not shared:
+                self._index.add(X)
+            self._targets: list[Any] = with_more_targets()
+        except (KeyboardInterrupt, MemoryError):  # rows that are half in would send the kernels past their arrays
+            del self._index
+            raise
         self.n_samples_fit_ += X.shape[0]
         return self
 

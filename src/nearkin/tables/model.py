@@ -44,7 +44,7 @@ class TableModel:
     def fit(
         cls, data: Any, target: Any, settings: Settings | None = None, *, y: Any = None, sample_weight: Any = None
     ) -> "TableModel":
-        """`target` is a column's name or position. With `y`, it is only what to call those values."""
+        """`target` is a column's name or position. With `y`, it is what to call those values."""
         source = nonempty_source(data)
         if y is None or _holds(source, str(target), y):
             name = source.find(target)

@@ -63,7 +63,8 @@ def is_a(value: Any, kind: Any) -> bool:
     origin, parts = get_origin(kind), get_args(kind)
     if origin is UnionType:
         return any(is_a(value, part) for part in parts)
-    if not isinstance(value, int | float if kind is float else origin or kind):
+    outer: Any = (int, float) if kind is float else origin or kind
+    if not isinstance(value, outer):
         return False
     if origin:
         return all(is_a(item, parts[-1]) for item in (value.values() if origin is dict else value))

@@ -81,6 +81,8 @@ class State:
             _outcomes(_part(saved, "outcomes")),
             Summary.from_json(given["summary"]),
         )
+        require(rows.target is not None, "it has no target")
+        require(set(state.summary.importances) == {one.name for one in rows.inputs}, "the summary does not match")
         target = rows.answers
         require(
             saved.kind == KINDS[state.summary.task] == KINDS["classification" if labels else "regression"], "no task"
@@ -115,7 +117,7 @@ def rows_from_saved(saved: Saved) -> Rows:
         for section in ("inputs", "ids", "target")
     )
     require(len(numbers) and numbers[0] >= 0 and (np.diff(numbers) > 0).all(), "the row numbers are out of order")
-    require(np.isfinite(weights).all() and weights.min() > 0, "a row's weight is out of range")
+    require(0 < weights.min() <= weights.max() < np.finfo(float).max / len(weights), "a row's weight is out of range")
     require(inputs and all(column.kind == column.record.kind for column in inputs), "the columns do not match")
     require(all(column.coded for column in ids), "the ids are unreadable")
     return Rows(inputs, ids, targets[0] if targets else None, weights, numbers)
@@ -131,6 +133,7 @@ def _column(saved: Saved, name: str, entry: Mapping[str, Any], count: int) -> Co
     require(
         set(map(type, levels)) <= {str} and -1 <= codes.min() <= codes.max() < len(levels), f"{name} is out of range"
     )
+    require(len(set(levels)) == len(levels), f"{name} has a label twice")
     return Column(record.name, kind, codes, levels, record)
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from nearkin.reading import Column
+from nearkin.storage import is_a, require
 from nearkin.tables.scores import ClassScores, ValueScores
 
 IN_TARGET, GIVEN_AWAY = "In the target,", "The target is all but given away"
@@ -95,7 +96,13 @@ class Summary:
             "score": saved["score"] and scores(**saved["score"]),
             "curve": saved["curve"] and ErrorCurve(**saved["curve"]),
         }
-        return cls(**{name: value for name, value in (saved | parts).items() if name != "influential"})
+        summary = cls(**{name: value for name, value in (saved | parts).items() if name != "influential"})
+        require(is_a(summary, cls), "its summary is unreadable")
+        require(np.isfinite(list(summary.importances.values())).all(), "a column's influence is out of range")
+        if isinstance(score := summary.score, ClassScores):
+            require(np.shape(score.confusion) == (len(score.classes),) * 2, "its confusion matrix has the wrong shape")
+            require(list(score.recall) == list(score.precision) == score.classes, "its scores do not match its classes")
+        return summary
 
 
 def class_counts(target: Column) -> dict[str, int]:

@@ -75,7 +75,7 @@ class _TablePredictor(TakesTables):
         return build_frame(self.model_.explain(rows).columns(cells), rows.backend)
 
     def compare(self, X: Any, n: int | None = None) -> Any:
-        """A frame with a line per query and column: query, column, value, voters, agreement and share.
+        """A frame with a line per query and column: query, column, value, voters, spread, agreement and share.
 
         It weighs all the voters as the prediction does, or given `n`, counts the n heaviest equally.
         """

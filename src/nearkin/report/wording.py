@@ -118,22 +118,16 @@ def answer(answers: "Predictions", at: int) -> tuple[str, str]:
 def on_agreement(compared: Mapping[str, Any], query: int, summary: "Summary") -> Iterator[str]:
     """Where one query and the voters shown agree and differ, from `compare`. Influential columns come first."""
     own = {compared["column"][line]: line for line in (compared["query"] == query).nonzero()[0]}
-    numbers = {column.name for column in summary.columns if column.kind == "number"}
     agrees = (compared["agreement"] >= _AGREES) & compared["value"].astype(bool)  # sharing a gap is no likeness
     alike = [name for name in summary.importances if agrees[own[name]]][:5]
-    differs = (compared["agreement"] <= _DIFFERS) & (compared["value"] != compared["voters"])
+    differs = (compared["agreement"] <= _DIFFERS) & (compared["value"] != compared["spread"])
     unlike = [name for name in summary.importances if differs[own[name]]][:3]
     if alike:
         yield f"The voters shown are like it in {', '.join(map(named, alike))}."
     if unlike:
-        yield f"They differ in {', '.join(_difference(compared, own[name], name in numbers) for name in unlike)}."
+        yield f"They differ in {', '.join(_difference(compared, own[name]) for name in unlike)}."
 
 
-def _difference(compared: Mapping[str, Any], line: int, numeric: bool) -> str:
-    here, there = compared["value"][line], compared["voters"][line]
-    if numeric and there:
-        if here and "e" not in here + there:  # a mean needs only one more decimal than the value beside it
-            there = cell_text(round(float(there), len(here.partition(".")[2]) + 1))
-        there = f"spread around {there}"
-    here, there = (shortened(text or "missing", 40) for text in (here, there))
+def _difference(compared: Mapping[str, Any], line: int) -> str:
+    here, there = shortened(compared["value"][line] or "missing", 40), shortened(compared["spread"][line], 80)
     return f"{named(compared['column'][line])} ({here} here, {there} there)"

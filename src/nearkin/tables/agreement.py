@@ -18,8 +18,9 @@ from nearkin.voting import Voters
 def compare(distance: Distance, known: Sequence[Column], queries: Sequence[Column], voters: Voters) -> dict[str, Any]:
     """A line per query and column.
 
-    `agreement` is 1 where every voter has the query's value, and 0 where they are as unlike it as rows picked at
-    random. `share` is the column's part in the distance between the query and its voters.
+    `voters` is their typical value, and `spread` their range or their labels. `agreement` is 1 where every voter has
+    the query's value, and 0 where they are as unlike it as rows picked at random. `share` is the column's part in the
+    distance between the query and its voters.
     """
     count = len(queries[0])
     terms = np.zeros((count, len(known)))
@@ -28,11 +29,13 @@ def compare(distance: Distance, known: Sequence[Column], queries: Sequence[Colum
         right = [column.take(voters.row[part]) for column in known]
         np.add.at(terms, voters.query[part], distance.contributions(left, right) * voters.weight[part, None])
     pairs = list(zip(known, queries, strict=True))
+    among = [(_labels_among if column.coded else _values_among)(column, voters, count) for column in known]
     return {
         "query": np.arange(count).repeat(len(known)),
         "column": np.tile(np.array([column.name for column in known], object), count),
         "value": np.column_stack([_texts(column) for column in queries]).ravel(),
-        "voters": np.column_stack([_texts(_typical(column, voters, count)) for column in known]).ravel(),
+        "voters": np.column_stack([typical for typical, _ in among]).ravel(),
+        "spread": np.column_stack([spread for _, spread in among]).ravel(),
         "agreement": np.column_stack([_agreement(*pair, voters) for pair in pairs]).ravel(),
         "share": shares(terms).ravel(),
     }
@@ -58,21 +61,43 @@ def _agreement(known: Column, query: Column, voters: Voters) -> np.ndarray:
     return np.clip(1 - np.bincount(voters.query, voters.weight * unlike, len(query)), 0, 1)
 
 
-def _typical(known: Column, voters: Voters, count: int) -> Column:
-    """The voters' weighted mean, or the label with the most weight."""
+def _labels_among(known: Column, voters: Voters, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """For each query, the label with the most weight, and up to three labels in that order."""
+    size = len(known.levels) + 1
+    cells, lines = np.unique(voters.query * size + known.values[voters.row] + 1, return_inverse=True)
+    ranked = cells[np.lexsort((-np.bincount(lines, voters.weight), cells // size))]
+    bounds = np.searchsorted(ranked // size, np.arange(count + 1))
+    starts, sizes = bounds[:-1], np.diff(bounds)
+
+    def labels(places: np.ndarray) -> np.ndarray:
+        return _texts(known.holding((ranked[places] % size - 1).astype(np.int32)))
+
+    typical = labels(starts)
+    spread = _or_missing(typical)
+    spread[sizes > 1] += " or " + _or_missing(labels(starts[sizes > 1] + 1))
+    spread[sizes == 3] += " or " + _or_missing(labels(starts[sizes == 3] + 2))
+    spread[sizes > 3] += " or others"
+    return typical, spread
+
+
+def _values_among(known: Column, voters: Voters, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """For each query, the weighted mean and the range."""
     values = known.values[voters.row]
-    if known.coded:
-        size = len(known.levels) + 1
-        cells, lines = np.unique(voters.query * size + values + 1, return_inverse=True)
-        ranked = cells[np.lexsort((-np.bincount(lines, voters.weight), cells // size))]
-        typical = (ranked[np.searchsorted(ranked // size, np.arange(count))] % size - 1).astype(np.int32)
-    else:
-        weights = voters.weight * ~np.isnan(values)
-        with np.errstate(invalid="ignore"):
-            typical = np.bincount(voters.query, weights * np.nan_to_num(values)) / np.bincount(voters.query, weights)
-        if known.kind == "datetime" and not np.any(values % DAY > 0):
-            typical = np.round(typical / DAY) * DAY
-    return Column(known.name, known.kind, typical, known.levels)
+    weights = voters.weight * ~np.isnan(values)
+    with np.errstate(invalid="ignore"):
+        means = np.bincount(voters.query, weights * np.nan_to_num(values)) / np.bincount(voters.query, weights)
+    if known.kind == "datetime" and not np.any(values % DAY > 0):
+        means = np.round(means / DAY) * DAY
+    starts = np.searchsorted(voters.query, np.arange(count))
+    lowest, highest = (_texts(known.holding(end.reduceat(values, starts))) for end in (np.fmin, np.fmax))
+    spread = _or_missing(lowest)
+    spread[lowest != highest] += " to " + highest[lowest != highest]
+    spread[np.logical_or.reduceat(np.isnan(values), starts) & lowest.astype(bool)] += " or missing"
+    return _texts(known.holding(means)), spread
+
+
+def _or_missing(texts: np.ndarray) -> np.ndarray:
+    return np.where(texts.astype(bool), texts, "missing")
 
 
 def _texts(column: Column) -> np.ndarray:

@@ -66,7 +66,8 @@ class TableModel:
         return TableModel(replace(state, settings=replace(state.settings, threads=threads, device=device)))
 
     def save(self, path: storage.PathLike) -> None:
-        saved = self.state.to_saved()
+        state = self.state
+        saved = (replace(state, rows=state.rows.with_distinct_ids()) if state.summary.added else state).to_saved()
         storage.save(path, saved.kind, saved.settings, saved.arrays)
 
     @property

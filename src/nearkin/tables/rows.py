@@ -74,6 +74,10 @@ class Rows:
             self._lexicons,
         )
 
+    def with_distinct_ids(self) -> "Rows":
+        """The same rows with one level for each id, as a model file needs. Adding rows may have repeated one."""
+        return replace(self, ids=tuple(map(_with_distinct_levels, self.ids)))
+
     def lexicon(self, at: int) -> Lexicon:
         """For the column at this position among the inputs."""
         if at not in self._lexicons:
@@ -112,9 +116,11 @@ class Rows:
 
 
 def read_weights(source: Source, settings: Settings, sample_weight: Any) -> np.ndarray:
-    name = settings.weight_column
-    if sample_weight is None and name is not None and source.get(name) is not None:
-        sample_weight = apply_records(source, [Record(source.find(name), "number")])[0].values
+    """`sample_weight` holds the weights, or names their column. By default that is the fitted one, if it is there."""
+    if sample_weight is None and settings.weight_column is not None:
+        sample_weight = source.get(settings.weight_column)
+    if isinstance(sample_weight, str):
+        sample_weight = apply_records(source, [Record(source.find(sample_weight), "number")])[0].values
     return checked_sample_weight(sample_weight, len(source))
 
 
@@ -161,6 +167,12 @@ def without_spare_levels(column: Column) -> Column:
         return column
     codes = np.append(np.cumsum(used) - 1, -1).astype(np.int32)[column.values]
     return column.holding(codes, tuple(column.levels[at] for at in np.flatnonzero(used)))
+
+
+def _with_distinct_levels(column: Column) -> Column:
+    places = {level: at for at, level in enumerate(dict.fromkeys(column.levels))}
+    codes = np.array([*map(places.__getitem__, column.levels), -1], np.int32)
+    return column.holding(codes[column.values], tuple(places))
 
 
 def _appended(known: Column, more: Sequence[Column], lexicon: Lexicon | None) -> Column:

@@ -311,3 +311,31 @@ def test_the_options_for_reading_are_those_of_the_command_line():
     assert model.summary_["set_aside"] == 1
     with pytest.raises(InputError, match="not 'usr'"):
         model.partial_fit(ratings, usr="user")
+
+
+def test_a_title_in_place_of_an_id_is_refused():
+    model = Recommender().fit(FILMS, titles={"cube": "The Cube", "alien": "brazil", "gone": "Gone"})
+    for ask in (
+        lambda: model.recommend("flo", exclude="The Cube"),
+        lambda: model.recommend_for({"The Cube": 5}),
+        lambda: model.recommend_for({"item": ["The Cube"]}),
+        lambda: model.similar_items("The Cube"),
+        lambda: model.predict("flo", ["alien", "The Cube"]),
+    ):
+        with pytest.raises(InputError, match=r"'The Cube' is a title.*'cube'"):
+            ask()
+    assert model.recommend("flo", 1, exclude=["brazil", "Gone", None])["item"].tolist() == ["cube"]
+
+
+@pytest.mark.parametrize("more", [pd.DataFrame({"A": [5]}, index=["di"]), {"user": "di", "item": "A", "rating": 5}])
+def test_adding_one_row_to_a_grid(more):
+    grid = pd.DataFrame({"A": [5, 4, None], "B": [None, 4, 2]}, index=["ann", "bo", "cy"])
+    model = Recommender().fit(grid).partial_fit(more)
+    assert (model.summary_["interactions"], model.recommend("di")["item"].tolist()) == (5, ["B"])
+
+
+def test_a_dictionary_of_dictionaries_gets_a_remedy():
+    ratings = {"ann": {"A": 5, "B": 3}, "bo": {"A": 4}}
+    with pytest.raises(InputError, match='orient="index"'):
+        Recommender().fit(ratings)
+    assert Recommender().fit(pd.DataFrame.from_dict(ratings, orient="index")).users_.tolist() == ["ann", "bo"]

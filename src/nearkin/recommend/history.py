@@ -18,6 +18,7 @@ from nearkin.recommend.layout import column_for, read_ratings
 from nearkin.recommend.ratings import RatingModel
 from nearkin.recommend.saving import Fitted
 from nearkin.recommend.settings import AUTO
+from nearkin.recommend.titles import find_items
 
 
 def read_history(history: Any, fitted: Fitted) -> tuple[csr_array, str]:
@@ -31,7 +32,7 @@ def read_history(history: Any, fitted: Fitted) -> tuple[csr_array, str]:
         (codes, ratings), backend = _from_table(source, fitted, highest), source.backend
     else:
         pairs = _pairs(history, fitted, highest)
-        codes = items.codes_of([item for item, _ in pairs])
+        codes = find_items(fitted, *Ids.encode_given([item for item, _ in pairs]))
         given = Source.of({"history": np.fromiter((rating for _, rating in pairs), object)})
         ratings = read_ratings(given, "history", "Give each item a number, or no rating.") if pairs else np.empty(0)
     zero_is_unseen = not rated or (bool(fitted.layout.grid) and lowest > 0)
@@ -51,7 +52,7 @@ def _from_table(source: Source, fitted: Fitted, highest: float) -> tuple[np.ndar
         raise InputError(f"The history has no item column among {quoted(source.names, 10)}. Call it 'item'.")
     if user is not None and len(users := source.cells(user).distinct[1]) > 1:
         raise InputError(f"A history is one person's, but column {user!r} has {quoted(users)}. Ask for each in turn.")
-    codes = fitted.ledger.items.find(*Ids.encode(source.cells(item)))
+    codes = find_items(fitted, *Ids.encode(source.cells(item)))
     if rating is None or not fitted.ledger.data.rated or not len(source):
         return codes, np.full(len(codes), highest)
     return codes, read_ratings(source, rating, "Correct the cell.")

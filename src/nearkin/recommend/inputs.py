@@ -1,11 +1,10 @@
-"""Frames and files to lines of interactions, and to titles."""
+"""Frames and files to lines of interactions."""
 
 from collections.abc import Mapping
 from dataclasses import replace
 from os import PathLike
 from typing import Any
 
-import narwhals as nw
 import numpy as np
 from scipy.sparse import issparse
 
@@ -13,7 +12,7 @@ from nearkin.errors import InputError
 from nearkin.reading import Source, learn_columns
 from nearkin.reading.numbers import find_missing_code
 from nearkin.reading.words import as_text, counted, quoted
-from nearkin.recommend.grids import has_plain_index, looks_like_grid, read_grid, read_sparse, with_numbered_header
+from nearkin.recommend.grids import looks_like_grid, read_grid, read_sparse, with_numbered_header
 from nearkin.recommend.ids import Ids
 from nearkin.recommend.layout import ROLES, Layout, Reading, column_for, read_ratings
 from nearkin.recommend.ledger import Lines
@@ -28,7 +27,7 @@ def read_interactions(data: Any, layout: Layout, options: Mapping[str, Any], lik
         layout = replace(layout, rating=None)
     if issparse(data):
         return read_sparse(data, layout)
-    source, written = _open(data)
+    source, written = open_table(_as_columns(data) if isinstance(data, Mapping) else data)
     if not len(source):
         raise InputError("The table is empty. It needs a row for each interaction, with a user and an item.")
     if written and not source.named:
@@ -39,9 +38,22 @@ def read_interactions(data: Any, layout: Layout, options: Mapping[str, Any], lik
             role: source.get(getattr(like, role)) for role in ROLES if getattr(layout, role) == AUTO
         }
         layout = replace(layout, **{role: name for role, name in earlier.items() if name is not None})
+        if like.grid and layout.grid is None and source.named and column_for(source, "item", layout.item) is None:
+            layout = replace(layout, grid=True)  # a few more rows of a grid may have no blank to show what they are
     if layout.grid or (layout.grid is None and looks_like_grid(source, layout)):
         return read_grid(source, layout, written)
     return _read_list(source, layout, written)
+
+
+def _as_columns(data: Mapping[Any, Any]) -> Mapping[Any, Any]:
+    """A dictionary of cells is one interaction."""
+    if any(isinstance(value, Mapping) for value in data.values()):
+        raise InputError(
+            "A dictionary of dictionaries could be by user, by item or by column. If it is by user, pass "
+            'pandas.DataFrame.from_dict(data, orient="index").'
+        )
+    one_row = all(isinstance(value, str) or not np.iterable(value) for value in data.values())
+    return {name: [cell] for name, cell in data.items()} if one_row else data
 
 
 def _read_list(source: Source, layout: Layout, written: bool) -> Reading:
@@ -81,32 +93,7 @@ def _notes(source: Source, found: Layout) -> tuple[str, ...]:
     return tuple(notes)
 
 
-def read_titles(titles: Any, item: Any, items: Ids) -> dict[str, str]:
-    """Each item's title, by its id as written, from a mapping or series, or a table of ids and titles."""
-    if nw.dependencies.is_pandas_dataframe(titles) and not has_plain_index(titles):
-        titles = titles.reset_index(drop=titles.index.name in titles.columns)
-    if nw.dependencies.is_pandas_series(titles):
-        titles = titles.to_dict()
-    if isinstance(titles, Mapping) and not any(np.ndim(value) for value in titles.values()):
-        titles = {"item": np.fromiter(titles, object), "title": np.fromiter(titles.values(), object)}
-    source, _ = _open(titles)
-    if len(source.names) < 2:
-        raise InputError(f"Titles need two columns, the item and its title, not {quoted(source.names)}.")
-    title = column_for(source, "title", AUTO) if source.named else None
-    others = source.select(name for name in source.names if name != title)
-    key = (others.get(item) or column_for(others, "item", AUTO) if source.named else None) or others.names[0]
-    labels = source.labels(title or next(name for name in source.names if name != key)).to_numpy()
-    ids, codes = Ids.encode(source.cells(key))
-    if len(ids) and (items.find(ids, codes) < 0).all():
-        raise InputError(
-            f"The titles are for {quoted(ids.texts)}, and none for the model's items, {quoted(items.texts)}. "
-            "Give the items' ids in a column named 'item'."
-        )
-    pairs = zip(codes.tolist(), labels, strict=True)
-    return {ids.texts[code]: label for code, label in pairs if code >= 0 and label is not None}
-
-
-def _open(data: Any) -> tuple[Source, bool]:
+def open_table(data: Any) -> tuple[Source, bool]:
     """The table, and whether its cells are a file's text."""
     if isinstance(data, str | PathLike):
         from nearkin.reading.files import read_source

@@ -14,13 +14,14 @@ from nearkin.recommend import describing, evaluation
 from nearkin.recommend.clicks import ClickModel
 from nearkin.recommend.history import read_history
 from nearkin.recommend.ids import Ids
-from nearkin.recommend.inputs import read_interactions, read_titles
+from nearkin.recommend.inputs import read_interactions
 from nearkin.recommend.interactions import Histories
 from nearkin.recommend.layout import Layout
 from nearkin.recommend.ledger import Ledger
 from nearkin.recommend.ratings import model_for
 from nearkin.recommend.saving import Fitted, pack, unpack
 from nearkin.recommend.settings import AUTO, Settings
+from nearkin.recommend.titles import find_items, read_titles
 from nearkin.recommend.tuning import settle
 from nearkin.sharing import changes, reads
 from nearkin.threads import thread_count
@@ -135,7 +136,7 @@ class Recommender:
     def predict(self, users: Any, items: Any) -> np.ndarray:
         """For each user and item, the estimated rating, or for clicks the vote. One id pairs with all of the others."""
         ledger = self._fitted.ledger
-        user_codes, item_codes = ledger.users.codes_of(users), ledger.items.codes_of(items)
+        user_codes, item_codes = ledger.users.codes_of(users), self._item_codes(items)
         if len(user_codes) != len(item_codes) and 1 not in (len(user_codes), len(item_codes)):
             raise InputError(f"Users and items go in pairs, but there are {len(user_codes):,} and {len(item_codes):,}.")
         user_codes, item_codes = np.broadcast_arrays(user_codes, item_codes)
@@ -266,13 +267,16 @@ class Recommender:
             )
         return Ledger.of(lines if fitted.ledger.data.rated else replace(lines, ratings=None))
 
+    def _item_codes(self, given: Any) -> np.ndarray:
+        return find_items(self._fitted, *Ids.encode_given(given))
+
     def _allowed(self, allow: Any, exclude: Any) -> np.ndarray | None:
         if allow is None and exclude is None:
             return None
         items = self._fitted.ledger.items
         mask = np.full(len(items) + 1, allow is None)  # unknown items fall on the spare last place
-        mask[items.codes_of([] if allow is None else allow)] = True
-        mask[items.codes_of([] if exclude is None else exclude)] = False
+        mask[self._item_codes([] if allow is None else allow)] = True
+        mask[self._item_codes([] if exclude is None else exclude)] = False
         return mask[:-1]
 
     def _rank(
@@ -287,7 +291,7 @@ class Recommender:
         }
 
     def _similar(self, side: str, ids: Ids, given: Any, n: int) -> tuple[np.ndarray, np.ndarray]:
-        (code,) = ids.codes_of([given])
+        (code,) = self._item_codes([given]) if side == "items" else ids.codes_of([given])
         if code < 0:
             raise InputError(f"The model has no {side[:-1]} {quoted([given])}. Its {side} are {quoted(ids.texts)}.")
         return self._fitted.model.similar(side, int(code), checked_count("n", n))

@@ -18,6 +18,7 @@ from nearkin import (
     KNeighborsTransformer,
     RadiusNeighborsClassifier,
     RadiusNeighborsRegressor,
+    TableRegressor,
 )
 
 
@@ -271,3 +272,44 @@ def test_automatic_k_stays_within_a_precomputed_graph(data, listed, weights):
     assert len(model.curve_["k"]) == listed
     direct = KNeighborsRegressor(model.n_neighbors_, weights=weights, bandwidth=getattr(model, "bandwidth_", None))
     assert_allclose(estimates, direct.fit(X, y).predict(queries))
+
+
+@pytest.mark.parametrize("ties", ["first", "fair"])
+@pytest.mark.parametrize("held_out", [False, True])
+def test_weights_within_a_radius(ties, held_out):
+    random = np.random.default_rng(0)
+    X, y, weights = random.integers(5, size=(60, 2)), random.integers(3, size=60), random.choice([0, 0.25, 3], 60)
+    votes = (cdist(X, X) <= 2.1) * weights * (1 - np.eye(60) * held_out)
+    queries, shares = None if held_out else X, votes @ np.eye(3)[y] * [2, 0.5, 1]
+    classifier = RadiusNeighborsClassifier(2.1, ties=ties, class_weight=pd.Series({0: 2, 1: 0.5})).fit(X, y, weights)
+    assert_allclose(classifier.predict_proba(queries), shares / shares.sum(axis=1, keepdims=True), atol=1e-12)
+    regressor = RadiusNeighborsRegressor(2.1, ties=ties).fit(X, y, sample_weight=weights)
+    assert_allclose(regressor.predict(queries), votes @ y / votes.sum(axis=1), atol=1e-12)
+
+
+@pytest.mark.parametrize("ties", ["first", "fair"])
+def test_a_query_among_weightless_classes_is_an_outlier(ties):
+    model = RadiusNeighborsClassifier(ties=ties, class_weight={"a": 0}, outlier_label="c")
+    model.fit(column(0, 0, 5, 5, 9), list("aaabc"))
+    assert model.predict(column(0, 5)).tolist() == ["c", "b"]
+    assert model.predict(None).tolist() == list("ccbcc")
+
+
+@pytest.mark.parametrize("y", [["a", None, "b"], pd.array(["a", None, "b"], "string"), pd.Series(["a", np.nan, "b"])])
+def test_a_missing_label_is_named(y):
+    with pytest.raises(InputError, match="at row 1"):
+        KNeighborsClassifier(1).fit(column(0, 1, 2), y)
+
+
+@pytest.mark.parametrize("Model", [KNeighborsClassifier, RadiusNeighborsRegressor, TableRegressor])
+def test_row_weights_in_the_wrong_place(Model):
+    with pytest.raises(InputError, match="sample_weight"):
+        Model(1, weights=np.ones(3)).fit(column(0, 1, 2), [0, 1, 1])
+
+
+def test_warnings_point_at_the_callers_line():
+    with pytest.warns(UserWarning) as warned:
+        RadiusNeighborsRegressor().fit(column(0), [4]).predict(column(50))
+        RadiusNeighborsClassifier(outlier_label=9).fit(column(0), [[4]]).predict(column(50))
+        TableRegressor(1).fit({"a": [1, 2]}, [1, 2]).predict_frame({"a": ["junk"]})
+    assert [one.filename for one in warned] == [__file__] * 4

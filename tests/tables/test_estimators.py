@@ -219,3 +219,34 @@ def test_the_summary_in_words_names_pythons_arguments():
     rare = np.where(X.index % 15, "usual", "rare")
     words = TableClassifier(9, metric="euclidean").fit(X, rare).summary()
     assert "predicted correctly for" in words and 'class_weight="balanced"' in words and "--" not in words
+
+
+def test_a_threshold_needs_no_new_fit(model):
+    rule = {"positive": "bad", "threshold": 0.05}
+    expected = np.where(model.predict_proba(X)[:, 0] >= 0.05, "bad", "good")
+    assert (expected != model.predict(X)).any()
+    np.testing.assert_array_equal(model.predict_frame(X, **rule).prediction, expected)
+    assert model.evaluate(X, VERDICT, **rule).score.accuracy == pytest.approx(np.mean(expected == VERDICT))
+
+
+def test_sample_weight_may_name_a_column():
+    weights = np.arange(len(X)) % 4
+    table = X.assign(copies=weights)
+    named = TableRegressor(metric="euclidean").fit(table, AMOUNT, "copies")
+    given = TableRegressor(metric="euclidean").fit(X, AMOUNT, weights)
+    np.testing.assert_array_equal(named.predict(NEW), given.predict(NEW))
+    assert given.score(table, AMOUNT, "copies") == given.score(X, AMOUNT, weights)
+    np.testing.assert_array_equal(named.predict_frame(NEW, coverage=0.5).lower, given.predict_interval(NEW, 0.5)[:, 0])
+
+
+@pytest.mark.parametrize("setting", [{"group": np.arange(90)}, {"time": True}])
+def test_group_and_time_are_names(setting):
+    with pytest.raises(InputError, match="name of one column"):
+        TableClassifier(**setting).fit(X, VERDICT)
+
+
+def test_a_fitted_imputer_takes_other_threads():
+    imputer = TableImputer(1).fit(X)
+    filled = imputer.transform(X)
+    assert imputer.set_params(threads=1).imputer_.settings.threads == 1
+    pd.testing.assert_frame_equal(imputer.transform(X), filled)

@@ -12,7 +12,7 @@ from sklearn.utils.validation import validate_data
 
 from nearkin.checks import check_choice, checked_count
 from nearkin.errors import InputError
-from nearkin.estimators.checks import as_input_errors, check_fitted, plain_numbers
+from nearkin.estimators.checks import as_input_errors, check_answered, check_fitted, plain_numbers
 from nearkin.estimators.metric import effective_metric, index_arguments
 from nearkin.estimators.precomputed import Precomputed, checked_distances
 from nearkin.forks import require_convertible
@@ -105,6 +105,7 @@ class NeighborsBase(BaseEstimator):
             if y is NO_TARGET:
                 seen = validate_data(self, seen, **options)
             else:
+                check_answered(y)
                 seen, y = validate_data(self, seen, y, multi_output=True, **options)
         X = X if on_cluster else seen
         if self.metric == "haversine" and sparse.issparse(X):

@@ -1,5 +1,7 @@
 """Checks in the words and the types that scikit-learn's callers expect."""
 
+import inspect
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -10,6 +12,7 @@ from sklearn import exceptions
 from nearkin import errors
 from nearkin.checks import checked_count
 from nearkin.errors import InputError
+from nearkin.reading.cells import Cells
 
 
 class NotFittedError(errors.NotFittedError, exceptions.NotFittedError):
@@ -19,6 +22,32 @@ class NotFittedError(errors.NotFittedError, exceptions.NotFittedError):
 def check_fitted(estimator: Any) -> None:
     if not estimator.__sklearn_is_fitted__():
         raise NotFittedError(f"This {type(estimator).__name__} instance is not fitted yet. Call fit first.")
+
+
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
+    """Warn at the caller's own line. Python shows a message once per line, so one of ours would hide the repeats."""
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_globals.get("__name__", "").startswith("nearkin."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)
+
+
+def warn_of_column_vector(y: np.ndarray) -> None:
+    if y.shape[1:] == (1,):
+        message = "A column-vector y was passed when a 1d array was expected. Pass y.ravel()."
+        warn(message, exceptions.DataConversionWarning)
+
+
+def check_answered(y: Any) -> None:
+    """scikit-learn finds NaN among numbers, but fails obscurely on a gap among labels."""
+    if type(y) is np.ndarray and y.dtype != object:
+        return
+    with as_input_errors():
+        labels = np.asarray(y)
+    if labels.dtype == object and labels.ndim:
+        for place in np.flatnonzero(Cells("y", labels.ravel()).distinct[0] < 0)[:1]:
+            row = np.unravel_index(place, labels.shape)[0]
+            raise InputError(f"Input y contains NaN or None at row {row}. Leave out the rows without an answer.")
 
 
 def check_k(k: Any) -> None:

@@ -1,6 +1,5 @@
 """What the drop-in classifiers share: classes in one column of y or several, and their weights."""
 
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -8,20 +7,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import ClassifierMixin
-from sklearn.exceptions import DataConversionWarning
 from sklearn.utils import Tags
 from sklearn.utils.multiclass import check_classification_targets
 
 from nearkin.checks import check_choice
 from nearkin.errors import InputError
-from nearkin.estimators.checks import as_input_errors
+from nearkin.estimators.checks import as_input_errors, warn_of_column_vector
 from nearkin.estimators.predicting import Predictor
 from nearkin.search.inputs import from_tensor
 from nearkin.sharing import reads
-from nearkin.voting import (
-    Classes,
-    Votes,
-)
+from nearkin.voting import Classes, Votes
 
 _FEW_ROWS = 20  # among more, scikit-learn warns if most have a class of their own
 
@@ -61,9 +56,7 @@ class Classifier(ClassifierMixin, Predictor):
 
     def _checked_targets(self, y: Any) -> NDArray:
         y = super()._checked_targets(y)
-        if y.shape[1:] == (1,):
-            message = "A column-vector y was passed when a 1d array was expected. Pass y.ravel()."
-            warnings.warn(message, DataConversionWarning, stacklevel=5)
+        warn_of_column_vector(y)
         if y.dtype.kind not in "iubU" or len(y) > _FEW_ROWS:  # the check is slow, and others always pass
             with as_input_errors():
                 check_classification_targets(y)
@@ -130,10 +123,12 @@ def _union(names: NDArray, *others: ArrayLike | None) -> NDArray:
 
 
 def _classes(class_weight: Any, names: NDArray, codes: NDArray, copies: NDArray) -> Classes:
-    if isinstance(class_weight, dict):
-        return Classes(codes, len(names), _looked_up(class_weight, names.tolist()))
-    check_choice("class_weight", class_weight, (None, "balanced"), " or a weight by class")
-    return Classes(codes, len(names)) if class_weight is None else Classes.balanced(codes, len(names), copies)
+    if class_weight is None:
+        return Classes(codes, len(names))
+    if hasattr(class_weight, "items"):
+        return Classes(codes, len(names), _looked_up(dict(class_weight.items()), names.tolist()))
+    check_choice("class_weight", str(class_weight), ("balanced",), " or a weight by class")
+    return Classes.balanced(codes, len(names), copies)
 
 
 def _looked_up(class_weight: dict[Any, Any], names: list[Any]) -> NDArray:

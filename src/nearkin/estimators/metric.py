@@ -1,6 +1,5 @@
 """Turns scikit-learn's ways of naming a distance into the index's."""
 
-import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -10,6 +9,7 @@ from scipy.spatial.distance import mahalanobis
 from sklearn.metrics import DistanceMetric
 
 from nearkin.errors import SettingTypeError
+from nearkin.estimators.checks import warn
 
 _NAMED_POWERS = {1: "manhattan", 2: "euclidean", np.inf: "chebyshev"}
 
@@ -30,7 +30,7 @@ def effective_metric(metric: Any, p: float | None, metric_params: dict[str, Any]
         raise SettingTypeError(f"metric_params must be a dictionary, not {metric_params!r}.")
     params = dict(metric_params or {})
     if "p" in params and p is not None:
-        warnings.warn("Parameter p is found in metric_params, so the p argument is ignored.", SyntaxWarning, 4)
+        warn("Parameter p is found in metric_params, so the p argument is ignored.", SyntaxWarning)
     if metric not in ("minkowski", "p"):
         return metric, params
     power, weights = params.pop("p", 2 if p is None else p), params.pop("w", None)
@@ -50,7 +50,7 @@ def index_arguments(metric: Any, params: dict[str, Any]) -> dict[str, Any]:
     elif metric == "sokalmichener":  # SciPy dropped this name for the same formula
         metric = "rogerstanimoto"
     elif metric == "mahalanobis" and _is_indefinite(params.get("VI")):
-        warnings.warn("VI is not positive semi-definite, so every pair is measured on its own, slowly.", stacklevel=4)
+        warn("VI is not positive semi-definite, so every pair is measured on its own, slowly.")
         metric = mahalanobis
     return {"metric": metric, "metric_params": params}
 

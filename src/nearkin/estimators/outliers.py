@@ -1,6 +1,5 @@
 """The local outlier factor of Breunig, Kriegel, Ng and Sander (2000)."""
 
-import warnings
 from dataclasses import KW_ONLY, dataclass
 from numbers import Real
 from typing import Any, Self
@@ -12,7 +11,7 @@ from sklearn.utils.metaestimators import available_if
 
 from nearkin.checks import check_choice
 from nearkin.errors import InputError
-from nearkin.estimators.checks import check_fitted, check_k
+from nearkin.estimators.checks import check_fitted, check_k, warn
 from nearkin.estimators.searching import KNeighborsMixin
 
 
@@ -47,8 +46,7 @@ class LocalOutlierFactor(OutlierMixin, KNeighborsMixin):
         """Score the training rows, into `negative_outlier_factor_`: about -1 for inliers, and lower for outliers."""
         self._fit_index(X)
         if self.n_neighbors > self.n_samples_fit_:
-            message = f"There are only {self.n_samples_fit_} rows, so n_neighbors will be set to (n_samples - 1)."
-            warnings.warn(message, stacklevel=2)
+            warn(f"There are only {self.n_samples_fit_} rows, so n_neighbors will be set to (n_samples - 1).")
         self.n_neighbors_ = max(1, min(self.n_neighbors, self.n_samples_fit_ - 1))
         distances, rows = self.kneighbors(None, self.n_neighbors_)
         self._k_distances = self._distinct_k_distances(distances, rows)

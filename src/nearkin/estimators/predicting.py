@@ -13,6 +13,7 @@ from nearkin.estimators.base import NeighborsBase
 from nearkin.search.inputs import from_tensor
 from nearkin.sharing import changes
 from nearkin.voting import KERNELS, UNIFORM, Electorate, Votes, Weighting, checked_sample_weight
+from nearkin.voting.copies import check_not_row_weights
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -59,6 +60,10 @@ class Predictor(MultiOutputMixin, NeighborsBase):
             raise
         self.n_samples_fit_ += X.shape[0]
         return self
+
+    def _check_settings(self) -> None:
+        super()._check_settings()
+        check_not_row_weights(self.weights)
 
     def _weighting(self) -> Weighting:
         if self.weights not in KERNELS:

@@ -1,6 +1,5 @@
 """Prediction by the rows within a distance."""
 
-import warnings
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -8,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from nearkin.errors import InputError, SettingTypeError
-from nearkin.estimators.checks import check_fitted
+from nearkin.estimators.checks import check_fitted, warn
 from nearkin.estimators.classifying import Classifier, per_output
 from nearkin.estimators.predicting import Predictor
 from nearkin.estimators.regressing import Regressor
@@ -46,9 +45,14 @@ class RadiusNeighborsClassifier(Classifier, _RadiusPredictor):
     # If `fit` named sample_weight, scikit-learn's checks would ask about points with no neighbour, and allow no error.
     __metadata_request__fit: ClassVar = {"sample_weight": None}
 
-    def fit(self, X: Any, y: Any, **weights: ArrayLike | None) -> Self:
-        """Store X of shape (rows, columns) and y of shape (rows,) or (rows, outputs). It takes `sample_weight=`."""
-        return self._fit(X, y, **weights)
+    def fit(self, X: Any, y: Any, *weights: ArrayLike | None, **named: ArrayLike | None) -> Self:
+        """Store X of shape (rows, columns) and y of shape (rows,) or (rows, outputs). `sample_weight` may follow."""
+
+        def fit(sample_weight: ArrayLike | None = None) -> None:
+            self._fit(X, y, sample_weight)
+
+        fit(*weights, **named)
+        return self
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: ArrayLike | None = None) -> Self:
         """Add rows, of new classes too. `classes` may name some ahead of their rows."""
@@ -77,32 +81,32 @@ class RadiusNeighborsClassifier(Classifier, _RadiusPredictor):
 
     def _labels(self, votes: Votes) -> list[NDArray]:
         labels, (alone, stand_ins) = super()._labels(votes), self._outliers(votes)
-        return [np.where(alone, np.array(label), labels[i]) for i, label in enumerate(stand_ins)] or labels
+        return [np.where(alone[i], np.array(label), labels[i]) for i, label in enumerate(stand_ins)] or labels
 
     def _probabilities(self, votes: Votes) -> list[NDArray]:
         shares, (alone, stand_ins) = super()._probabilities(votes), self._outliers(votes)
         for output, label in enumerate(stand_ins):
-            shares[output][alone] = self._names[output] == label
+            shares[output][alone[output]] = self._names[output] == label
         return shares
 
     def _outliers(self, votes: Votes) -> tuple[NDArray, list[Any]]:
-        """Which queries have no voter, and if there are any, the label that they get in each output."""
-        alone = np.diff(votes.neighbours.offsets) == 0
+        """For each output, which queries have no voter with any weight, and if there are some, the label they get."""
+        alone = np.array([target.unanswered(votes) for target in self._targets])
         if not alone.any():
             return alone, []
         stand_ins = self.outlier_label_
         if stand_ins is None:
-            message = f"No neighbors found for test samples {np.flatnonzero(alone)}."
-            message += "" if self._electorate.copies.all() else " Rows with a sample_weight of 0 do not count."
+            message = f"No neighbors found for test samples {np.flatnonzero(alone.any(axis=0))}."
+            if not (self._electorate.copies.all() and all(target.class_weight.all() for target in self._targets)):
+                message += " Rows with a sample_weight or class_weight of 0 do not count."
             message += " Raise radius, or set outlier_label."
             if self.class_weight is None:
                 raise InputError(message)
-            warnings.warn(f"{message} They get the class that weighs most.", stacklevel=5)
+            warn(f"{message} They get the class that weighs most.")
             return alone, []
         for names, label in zip(self._names, stand_ins, strict=True):
             if label not in names:
-                message = f"Outlier label {label} is not in training classes, so outliers have 0 for every class."
-                warnings.warn(message, stacklevel=5)
+                warn(f"Outlier label {label} is not in training classes, so outliers have 0 for every class.")
         return alone, stand_ins
 
 
@@ -119,7 +123,5 @@ class RadiusNeighborsRegressor(Regressor, _RadiusPredictor):
         """The estimate for each row of X. With X=None, for each training row without its own vote."""
         estimates = super().predict(X)
         if np.isnan(estimates).any():
-            warnings.warn(
-                "One or more samples have no neighbors within specified radius; predicting NaN.", stacklevel=2
-            )
+            warn("One or more samples have no neighbors within specified radius; predicting NaN.")
         return estimates

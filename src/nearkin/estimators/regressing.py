@@ -13,9 +13,7 @@ from nearkin.errors import InputError
 from nearkin.estimators.predicting import Predictor
 from nearkin.search.inputs import from_tensor
 from nearkin.sharing import reads
-from nearkin.voting import (
-    Values,
-)
+from nearkin.voting import Values
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

@@ -1,17 +1,16 @@
 """scikit-learn's face on the table model."""
 
 import re
-import warnings
+from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from narwhals.dependencies import is_pandas_dataframe
 from sklearn.base import ClassifierMixin, RegressorMixin
-from sklearn.exceptions import DataConversionWarning
 
 from nearkin import storage
 from nearkin.errors import InputError
-from nearkin.estimators.checks import check_fitted
+from nearkin.estimators.checks import check_fitted, warn, warn_of_column_vector
 from nearkin.estimators.table_base import TakesTables
 from nearkin.reading import Source, build_frame
 from nearkin.reading.words import counted
@@ -22,32 +21,34 @@ from nearkin.tables.layout import asked_rows
 from nearkin.tables.state import State
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class _TablePredictor(TakesTables):
+    metric: str | None = None
+    p: float | None = None
+    scaling: str | None = None
+    feature_weights: Any = None
+    weights: str = "auto"
+    bandwidth: float | None = None
+    ties: str | None = None
+    textbook: bool = False
+    id_columns: Any = ()
+    group: Any = None
+    time: Any = None
+
     _task: ClassVar[str]
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return "model_" in self.__dict__
-
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Learn from a table. `y` holds the answers, or is the name of the column of `X` that does."""
+        """Learn from a table. `y` and `sample_weight` hold a value per row, or name the column of `X` that does."""
         if y is None:
             raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
-        if isinstance(y, np.ndarray) and y.shape[1:] == (1,):
-            message = "A column-vector y was passed when a 1d array was expected. Pass y.ravel()."
-            warnings.warn(message, DataConversionWarning, stacklevel=2)
-        settings = Settings(task=self._task, **self._settings())
+        if isinstance(y, np.ndarray):
+            warn_of_column_vector(y)
+        weight_column = sample_weight if isinstance(sample_weight, str) else None
+        settings = Settings(task=self._task, weight_column=weight_column, **self._settings())
         name, values = (y, None) if isinstance(y, str) else (_name_of(y), y)
         self._adopt(TableModel.fit(self._source(X), name, settings, y=values, sample_weight=sample_weight))
         for note in self.summary_.cautions:
-            warnings.warn(_for_python(note), UserWarning, stacklevel=2)
-        return self
-
-    @changes
-    def set_params(self, **params: Any) -> Self:
-        """As in scikit-learn, but `threads` and `device` apply at once, since a loaded model has no other way."""
-        super().set_params(**params)
-        if self.__sklearn_is_fitted__() and params.keys() & {"threads", "device"}:
-            self.model_: TableModel = self.model_.using(self.threads, self.device)
+            warn(_for_python(note))
         return self
 
     def remove(self, rows: Any = (), *, ids: Any = (), id_column: str | None = None) -> Self:
@@ -59,10 +60,12 @@ class _TablePredictor(TakesTables):
         """The answer for each row, of shape (rows,)."""
         return self._predict(X).prediction
 
-    def predict_frame(self, X: Any) -> Any:
-        """The columns that `nearkin predict` writes: the prediction, how sure it is, and `unusual`."""
+    def predict_frame(
+        self, X: Any, *, coverage: float = 0.9, positive: Any = None, threshold: float | None = None
+    ) -> Any:
+        """The columns that `nearkin predict` writes, with its options: the prediction, how sure it is, `unusual`."""
         rows = self._asked(X)
-        frame = build_frame(self._predict(rows).columns(), rows.backend)
+        frame = build_frame(self._predict(rows, coverage, positive, threshold).columns(), rows.backend)
         return frame.set_axis(X.index) if is_pandas_dataframe(X) else frame
 
     def unusual(self, X: Any) -> np.ndarray:
@@ -87,9 +90,11 @@ class _TablePredictor(TakesTables):
         rows = self._asked(X)
         return build_frame(self.model_.similar(rows, n=n).columns(cells=True), rows.backend)
 
-    def evaluate(self, X: Any, y: Any = None, sample_weight: Any = None) -> Evaluation:
+    def evaluate(
+        self, X: Any, y: Any = None, sample_weight: Any = None, *, positive: Any = None, threshold: float | None = None
+    ) -> Evaluation:
         """Scores on labelled rows. `y` is as in `fit`, and by default is the fitted target's column of `X`."""
-        return self._fitted.evaluate(self._asked(X), y=y, sample_weight=sample_weight)
+        return self._fitted.evaluate(self._asked(X), positive, threshold, y=y, sample_weight=sample_weight)
 
     def summary(self) -> str:
         """The held-out score, the method, the columns that matter most and the notes, in plain words."""
@@ -135,13 +140,16 @@ class _TablePredictor(TakesTables):
     def _partial_fit(self, X: Any, y: Any, sample_weight: Any) -> Self:
         if not self.__sklearn_is_fitted__():
             return self.fit(X, y, sample_weight)
-        _warn_of(self.model_.add(self._asked(X), y=y, sample_weight=sample_weight).unreadable, stacklevel=5)
+        _warn_of(self.model_.add(self._asked(X), y=y, sample_weight=sample_weight).unreadable)
         return self
 
-    def _predict(self, X: Any, coverage: float = 0.9) -> Predictions:
-        predictions = self._fitted.predict(self._asked(X), coverage)
-        _warn_of(predictions.unreadable, stacklevel=4)
+    def _predict(self, X: Any, coverage: float = 0.9, *rule: Any) -> Predictions:
+        predictions = self._fitted.predict(self._asked(X), coverage, *rule)
+        _warn_of(predictions.unreadable)
         return predictions
+
+    def _use_hardware(self) -> None:
+        self.model_: TableModel = self.model_.using(self.threads, self.device)
 
     def _adopt(self, model: TableModel) -> Self:
         self.model_ = model
@@ -149,6 +157,7 @@ class _TablePredictor(TakesTables):
         return self
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class TableClassifier(ClassifierMixin, _TablePredictor):
     """Classifies the rows of a raw table by a vote of the nearest ones. docs/reference.md has the settings.
 
@@ -157,36 +166,11 @@ class TableClassifier(ClassifierMixin, _TablePredictor):
     ['horse']
     """
 
-    _task = "classification"
+    class_weight: Any = None
+    positive: Any = None
+    threshold: float | None = None
 
-    def __init__(
-        self,
-        n_neighbors: int | str = "auto",
-        *,
-        metric: str | None = None,
-        p: float | None = None,
-        scaling: str | None = None,
-        feature_weights: Any = None,
-        weights: str = "auto",
-        bandwidth: float | None = None,
-        ties: str | None = None,
-        textbook: bool = False,
-        class_weight: Any = None,
-        positive: Any = None,
-        threshold: float | None = None,
-        ignore: Any = (),
-        categorical: Any = (),
-        id_columns: Any = (),
-        keep: Any = (),
-        group: Any = None,
-        time: Any = None,
-        missing: Any = None,
-        date_order: str | None = None,
-        keep_negatives: bool | None = None,
-        threads: int | None = None,
-        device: str = "cpu",
-    ) -> None:
-        self._keep(locals())
+    _task = "classification"
 
     @property
     def classes_(self) -> np.ndarray:
@@ -206,6 +190,7 @@ class TableClassifier(ClassifierMixin, _TablePredictor):
         return np.asarray(self._predict(X).probabilities)
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class TableRegressor(RegressorMixin, _TablePredictor):
     """Estimates a number for the rows of a raw table from the nearest ones. docs/reference.md has the settings.
 
@@ -213,34 +198,9 @@ class TableRegressor(RegressorMixin, _TablePredictor):
     [15.0]
     """
 
-    _task = "regression"
+    aggregate: str = "mean"
 
-    def __init__(
-        self,
-        n_neighbors: int | str = "auto",
-        *,
-        metric: str | None = None,
-        p: float | None = None,
-        scaling: str | None = None,
-        feature_weights: Any = None,
-        weights: str = "auto",
-        bandwidth: float | None = None,
-        ties: str | None = None,
-        textbook: bool = False,
-        aggregate: str = "mean",
-        ignore: Any = (),
-        categorical: Any = (),
-        id_columns: Any = (),
-        keep: Any = (),
-        group: Any = None,
-        time: Any = None,
-        missing: Any = None,
-        date_order: str | None = None,
-        keep_negatives: bool | None = None,
-        threads: int | None = None,
-        device: str = "cpu",
-    ) -> None:
-        self._keep(locals())
+    _task = "regression"
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Add rows without learning again. The first call fits."""
@@ -274,7 +234,6 @@ def _for_python(note: str) -> str:
     return re.sub(r"--(ignore|group|positive|threshold)\b", r"\1=", note)
 
 
-def _warn_of(unreadable: dict[str, int], stacklevel: int) -> None:
+def _warn_of(unreadable: dict[str, int]) -> None:
     for name, count in unreadable.items():
-        message = f"In {name!r}, {counted(count, 'unreadable cell')} counted as missing."
-        warnings.warn(message, UserWarning, stacklevel=stacklevel)
+        warn(f"In {name!r}, {counted(count, 'unreadable cell')} counted as missing.")

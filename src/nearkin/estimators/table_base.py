@@ -1,6 +1,6 @@
 """What the estimators that take raw tables have in common."""
 
-from dataclasses import fields
+from dataclasses import KW_ONLY, dataclass, fields
 from typing import Any, Self
 
 import numpy as np
@@ -9,23 +9,46 @@ from sklearn.utils import Tags
 
 from nearkin.errors import InputError
 from nearkin.reading import Source
+from nearkin.sharing import changes
 from nearkin.tables import Settings
 from nearkin.tables.layout import Layout
 
 _READ_OPTIONS = ("missing", "date_order", "keep_negatives")
 
 
+@dataclass(eq=False, repr=False)
 class TakesTables(BaseEstimator):
-    """Its arguments are those of `Settings`, and the options for reading cells."""
+    """Its arguments are those of `Settings`, and the options for reading cells. The constructors are generated."""
+
+    n_neighbors: int | str = "auto"
+    _: KW_ONLY
+    ignore: Any = ()
+    categorical: Any = ()
+    keep: Any = ()
+    missing: Any = None
+    date_order: str | None = None
+    keep_negatives: bool | None = None
+    threads: int | None = None
+    device: str = "cpu"
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = True
         return tags
 
-    def _keep(self, arguments: dict[str, Any]) -> None:
-        """Store each argument of `__init__` unchanged under its own name, as scikit-learn asks."""
-        self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
+    def __sklearn_is_fitted__(self) -> bool:
+        return "n_features_in_" in self.__dict__
+
+    @changes
+    def set_params(self, **params: Any) -> Self:
+        """As in scikit-learn, but `threads` and `device` apply at once, since a loaded model has no other way."""
+        super().set_params(**params)
+        if self.__sklearn_is_fitted__() and params.keys() & {"threads", "device"}:
+            self._use_hardware()
+        return self
+
+    def _use_hardware(self) -> None:
+        raise NotImplementedError
 
     def _source(self, X: Any) -> Source:
         return Source.of(X).with_options({name: getattr(self, name) for name in _READ_OPTIONS})
@@ -52,5 +75,5 @@ class TakesTables(BaseEstimator):
     @classmethod
     def _with(cls, settings: Settings, layout: Layout) -> Self:
         """An estimator that would be fitted as a saved one was."""
-        estimator = cls(**{name: getattr(layout.options, name) or None for name in _READ_OPTIONS})
+        estimator = cls().set_params(**{name: getattr(layout.options, name) or None for name in _READ_OPTIONS})
         return estimator.set_params(**{name: getattr(settings, name) for name in estimator._settings()})

@@ -1,13 +1,13 @@
 """scikit-learn's face on the table imputer."""
 
-import warnings
+from dataclasses import replace
 from typing import Any, Self
 
 from narwhals.dependencies import is_pandas_series
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 
 from nearkin import storage
-from nearkin.estimators.checks import check_fitted
+from nearkin.estimators.checks import check_fitted, warn
 from nearkin.estimators.table_base import TakesTables
 from nearkin.reading import Source
 from nearkin.tables import Imputer
@@ -23,29 +23,11 @@ class TableImputer(OneToOneFeatureMixin, TransformerMixin, TakesTables):
     [2.0, 10.0]
     """
 
-    def __init__(
-        self,
-        n_neighbors: int | str = "auto",
-        *,
-        ignore: Any = (),
-        categorical: Any = (),
-        keep: Any = (),
-        missing: Any = None,
-        date_order: str | None = None,
-        keep_negatives: bool | None = None,
-        threads: int | None = None,
-        device: str = "cpu",
-    ) -> None:
-        self._keep(locals())
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return "imputer_" in self.__dict__
-
     def fit(self, X: Any, y: Any = None) -> Self:
         """Keep the rows of `X` as donors."""
         self._adopt(Imputer.fit(self._source(X), **self._settings()))
         for note in self.notes_:
-            warnings.warn(note, UserWarning, stacklevel=2)
+            warn(note)
         return self
 
     def transform(self, X: Any) -> Any:
@@ -66,6 +48,11 @@ class TableImputer(OneToOneFeatureMixin, TransformerMixin, TakesTables):
     def from_saved(cls, saved: storage.Saved) -> Self:
         imputer = Imputer.from_saved(saved)
         return cls._with(imputer.settings, imputer.layout)._adopt(imputer)
+
+    def _use_hardware(self) -> None:
+        old = self.imputer_
+        settings = replace(old.settings, threads=self.threads, device=self.device)
+        self.imputer_: Imputer = Imputer(old.donors, old.layout, settings, old.notes)
 
     def _adopt(self, imputer: Imputer) -> Self:
         self.imputer_, self.notes_ = imputer, imputer.notes

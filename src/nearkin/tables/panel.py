@@ -14,15 +14,7 @@ from nearkin.tables.rows import Rows
 from nearkin.tables.settings import Settings
 from nearkin.tables.target import find_class
 from nearkin.threads import slices
-from nearkin.voting import (
-    Classes,
-    Electorate,
-    Neighbours,
-    Values,
-    Voters,
-    Votes,
-    Weighting,
-)
+from nearkin.voting import Classes, Electorate, Neighbours, Values, Voters, Votes, Weighting
 from nearkin.voting.growing import appended
 
 MOST_LINES = 20_000_000

@@ -1,6 +1,5 @@
 """What a user may set by hand. docs/reference.md describes each setting."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from numbers import Real
 from typing import Any
@@ -12,6 +11,7 @@ from nearkin.errors import InputError
 from nearkin.reading.words import as_text, listed
 from nearkin.threads import thread_count
 from nearkin.voting import KERNELS, TIE_RULES, WEIGHTINGS
+from nearkin.voting.copies import check_not_row_weights
 
 METRICS = ("learned", "euclidean", "manhattan", "chebyshev", "minkowski", "cosine", "hamming", "gower")
 SCALINGS = ("standard", "minmax", "robust", "none")
@@ -70,6 +70,10 @@ class Settings:
         return {field.name: getattr(self, field.name) for field in fields(self) if field.name not in _OF_THIS_MACHINE}
 
     def _check(self) -> None:
+        check_not_row_weights(self.weights)
+        for name in ("group", "time"):
+            if getattr(self, name) is True or np.ndim(getattr(self, name)):
+                raise InputError(f"{name} must be the name of one column. Put its values in the table, and name it.")
         for name, choices in _CHOICES.items():
             check_choice(name, getattr(self, name), choices)
         checked_k(self.n_neighbors)
@@ -87,7 +91,7 @@ class Settings:
         if self.feature_weights is not None:
             weights = _checked_weights("feature_weights", self.feature_weights)
             tidied["feature_weights"] = weights if hasattr(self.feature_weights, "items") else list(weights.values())
-        if isinstance(self.class_weight, Mapping):
+        if hasattr(self.class_weight, "items"):
             tidied["class_weight"] = _checked_weights("class_weight", self.class_weight)
         elif self.class_weight is not None:
             check_choice("class_weight", str(self.class_weight), ("balanced",), " or a weight by class")

@@ -32,3 +32,8 @@ def check_enough_rows(k: int, total: float, n_rows: int) -> None:
         if total != n_rows:
             ending = ", counting each as its sample weight. Lower k, or scale the weights up."
         raise InputError(f"k is {k}, but there are only {total:.10g} rows{ending}")
+
+
+def check_not_row_weights(weights: object) -> None:
+    if not isinstance(weights, str) and hasattr(weights, "__len__"):
+        raise InputError("weights names how distance counts, such as 'uniform'. To weigh rows, give fit sample_weight.")

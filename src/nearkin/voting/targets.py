@@ -151,6 +151,13 @@ class Classes(Target):
         leading &= nearest == np.where(leading, nearest, np.inf).min(axis=1, keepdims=True)
         return np.where(leading, self.precedence(found.blocs), self.n_columns).argmin(axis=1)
 
+    def unanswered(self, votes: Votes) -> NDArray:
+        """A mask of the queries with no voter, or with voters only from classes of weight 0."""
+        found = votes.neighbours
+        if self.class_weight.all():
+            return np.diff(found.offsets) == 0
+        return runs.sums(self.ballots(found.blocs).masses[found.ids] * votes.weights, found.offsets) <= 0
+
     def precedence(self, blocs: Blocs) -> Ints:
         """Each class's rank, the commonest first and then by code."""
         return (-self._totals(blocs)).argsort(kind="stable").argsort()

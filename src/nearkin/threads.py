@@ -1,11 +1,15 @@
 """The thread pool that runs the serial, GIL-free kernels side by side."""
 
+from __future__ import annotations
+
+import ctypes
 import os
+import sys
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from contextlib import suppress
 from numbers import Integral
+from queue import SimpleQueue
 from typing import Any, TypeVar
 
 from nearkin import progress
@@ -15,16 +19,56 @@ Task = TypeVar("Task")
 Result = TypeVar("Result")
 
 _MOST_THREADS = 256
-_this_thread = threading.local()
+_this_core = ctypes.PyDLL(None).sched_getcpu if sys.platform == "linux" else None
 
 
-@cache
-def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(_MOST_THREADS, "nearkin")
+class _ThisThread(threading.local):
+    failures: list[BaseException] | None = None  # of the run that it is working for
 
+
+_this_thread = _ThisThread()
+
+
+class _Pool:
+    """Threads that take up offers of work. An executor's futures cost 0.1 ms, more than many a whole search."""
+
+    def __init__(self) -> None:
+        self._offers: SimpleQueue[tuple[threading.Lock, list[Callable[[], None]]]] = SimpleQueue()
+        self._threads: list[threading.Thread] = []
+        self._situation = -1, 0
+
+    def offer(self, work: list[Callable[[], None]], count: int) -> list[threading.Lock]:
+        """A lock for each of `count` offers. A thread holds it while it works, and passes if it is already held."""
+        while len(self._threads) < count:
+            thread = threading.Thread(target=self._serve, name="nearkin", daemon=True)
+            thread.start()
+            self._threads.append(thread)
+        self._keep_off_this_core()
+        claims = [threading.Lock() for _ in range(count)]
+        for claim in claims:
+            self._offers.put((claim, work))
+        return claims
+
+    def _keep_off_this_core(self) -> None:
+        """Linux may wake a thread on its waker's core, and leave the two there for milliseconds while others idle."""
+        if _this_core and (situation := (_this_core(), len(self._threads))) != self._situation:
+            self._situation, cores = situation, os.sched_getaffinity(0)
+            with suppress(OSError):
+                for thread in self._threads:
+                    os.sched_setaffinity(thread.native_id or 0, cores - {situation[0]} or cores)
+
+    def _serve(self) -> None:
+        while True:
+            claim, work = self._offers.get()
+            if claim.acquire(blocking=False):
+                work[0]()
+                claim.release()
+
+
+_pool = _Pool()
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_pool.cache_clear)  # a child inherits the pool but not its threads
+    os.register_at_fork(after_in_child=lambda: _Pool.__init__(_pool))  # a child inherits the pool but not its threads
 
 
 def thread_count(requested: int | None = None) -> int:
@@ -51,8 +95,7 @@ class _AbandonedError(Exception):
 
 def checkpoint() -> None:
     """Call this between the steps of a long task, so that Ctrl-C need not wait for its end."""
-    stopped = getattr(_this_thread, "stopped", None)
-    if stopped and stopped.is_set():
+    if _this_thread.failures:
         raise _AbandonedError
 
 
@@ -71,33 +114,34 @@ def run(
     """
     if len(tasks) == 1:
         return [work(tasks[0])]
-    if getattr(_this_thread, "stopped", None):
+    if _this_thread.failures is not None:
         return [_after_checkpoint(work, task) for task in tasks]
     results: list[Any] = [None] * len(tasks)
     waiting = iter(range(len(tasks)))
-    stopped = threading.Event()
+    failures: list[BaseException] = []
 
-    def drain(advance: progress.Advance) -> None:
-        _this_thread.stopped = stopped
+    def drain() -> None:
+        _this_thread.failures = failures
         try:
             for position in waiting:
                 results[position] = _after_checkpoint(work, tasks[position])
                 advance(1)
-        except _AbandonedError:
-            pass
-        except BaseException:
-            stopped.set()
-            raise
+        except BaseException as failure:
+            failures.append(failure)
         finally:
-            _this_thread.stopped = None
+            _this_thread.failures = None
 
     with progress.stage(label, len(tasks)) as advance:
-        extra = min(thread_count(threads), len(tasks)) - 1
-        helpers = [_pool().submit(drain, advance) for _ in range(extra)]
+        offered = [drain]
+        claims = _pool.offer(offered, min(thread_count(threads), len(tasks)) - 1)
         try:
-            drain(advance)
-        finally:
-            failures = [helper.exception() for helper in helpers if not helper.cancel()]
-    for failure in filter(None, failures):
-        raise failure
+            drain()
+            for claim in claims:
+                claim.acquire()
+        except BaseException as interruption:
+            failures.append(interruption)
+            raise
+        offered.clear()  # an offer that is still queued must not keep the caller's arrays
+        if failures:
+            raise failures[0]
     return results

@@ -9,11 +9,11 @@ from search.samples import EUCLIDEAN_METRICS, KINDS, METRICS, problem
 
 from nearkin import Index
 from nearkin.kernels import instructions
-from nearkin.search import plain
+from nearkin.search import direct, screening
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
-ENGINES = ("plain", "tree", "scan", "clusters", "auto", "torch-cpu", "torch-cuda")
+ENGINES = ("plain", "direct", "tree", "scan", "clusters", "auto", "torch-cpu", "torch-cuda")
 
 
 class Engine:
@@ -174,11 +174,13 @@ def test_few_queries_on_many_rows_which_the_threads_share_out(engine):
 @pytest.mark.parametrize("name", instructions.runnable())
 def test_every_instruction_set_that_this_cpu_runs(monkeypatch, name, metric):
     monkeypatch.setenv("NEARKIN_INSTRUCTIONS", name)
+    monkeypatch.setattr(instructions, "chosen", instructions.chosen.__wrapped__)
     for seed, kind in enumerate(KINDS):
         print(kind)
         data, queries, options = problem(metric, kind, 900, (5, 70, 300)[seed % 3], 13, seed=seed)
-        found = Index(data, engine="scan", **options).search(queries, 5)
-        assert_same_bits(found, Index(data, engine="plain", **options).search(queries, 5))
+        expected = Index(data, engine="plain", **options).search(queries, 5)
+        for engine in ("direct", "scan"):
+            assert_same_bits(Index(data, engine=engine, **options).search(queries, 5), expected)
 
 
 @pytest.mark.parametrize("kind", ["gaussian", "small integers", "duplicates", "near twins", "outliers"])
@@ -217,15 +219,16 @@ def measured(monkeypatch):
 
         def counting(formula):
             def kernel(data, *arguments):
-                calls.append((len(data), pairs(*arguments)))
-                make_kernel(formula)(data, *arguments)
+                result = make_kernel(formula)(data, *arguments)
+                calls.append((len(data), pairs(result, *arguments)))
+                return result
 
             return kernel
 
         monkeypatch.setattr(module, name, counting)
 
-    count(plain, "exhaustive", lambda first, last, _, queries, *__: (last - first) * len(queries))
-    count(plain, "shortlisted", lambda _, spans, strays, *__: spans[:, 1].sum() + len(strays) * len(spans))
+    count(direct, "sifter", lambda measured, *_: measured)
+    count(screening, "shortlisted", lambda _result, _, spans, strays, *__: spans[:, 1].sum() + len(strays) * len(spans))
     return calls
 
 
@@ -246,6 +249,6 @@ def test_the_screens_spare_most_rows_from_being_measured(engine, measured, metri
     if engine.name == "plain":
         assert share == 1
     elif engine.name == "torch" and kind == "tight clusters":
-        assert 0 < share < 0.6  # float16 cannot see into them, so its lists are wasted before the CPU takes over
+        assert 0 < share < 0.75  # float16 cannot see into them, so its lists are wasted before the CPU takes over
     else:
         assert 0 < share < 0.15

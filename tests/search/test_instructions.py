@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 import pytest
@@ -12,25 +13,27 @@ from search.samples import KINDS, problem
 from nearkin import Index
 from nearkin.errors import UnavailableError
 from nearkin.kernels import instructions
-from nearkin.kernels.codings import codings_for
+from nearkin.kernels.codings import coding_for
 from nearkin.kernels.emitting import F32, I8, I32, I64, Memory, Value
 from nearkin.kernels.instructions import INSTRUCTION_SETS
 from nearkin.search.scan import Scan
 
-NORMS = ("squares", "gaps", "widest", "powers", "codes", "bits", "sets", "weighted_codes", "present")
+NORMS = ("squares", "gaps", "widest", "codes", "bits", "sets")
 
 
 def assembly(tile, triple, features):
     """The tile as a function of its own, compiled for a CPU with only these features."""
     elements = {"codes": I8, "row_terms": F32, "query_codes": I8, "biases": I32}
-    elements |= {"query_terms": F32, "settings": F32, "scores": F32, "masks": I64}
+    elements |= {"query_terms": F32, "scores": F32, "masks": I64}
     module = ir.Module()
     module.triple = triple
     signature = ir.FunctionType(I64, [I64, I64, I64, *(element.as_pointer() for element in elements.values())])
     function = ir.Function(module, signature, "tile")
     builder = ir.IRBuilder(function.append_basic_block())
     block, slot, size, *pointers = (Value(builder, argument) for argument in function.args)
-    arrays = {name: Memory(pointer, elements[name], size) for name, pointer in zip(elements, pointers, strict=True)}
+    arrays = {
+        name: Memory(pointer, elements[name], size, size) for name, pointer in zip(elements, pointers, strict=True)
+    }
     builder.ret(tile.emit(block=block, slot=slot, **arrays).raw)
 
     binding.initialize_all_targets()
@@ -44,7 +47,7 @@ def assembly(tile, triple, features):
 def assembly_of(name, norm):
     chosen = INSTRUCTION_SETS[name]
     triple = "aarch64-unknown-linux-gnu" if name == "arm" else "x86_64-unknown-linux-gnu"
-    return assembly(codings_for(norm, chosen)[0], triple, chosen.features)
+    return assembly(coding_for(norm, chosen), triple, chosen.features)
 
 
 @pytest.mark.parametrize(
@@ -102,7 +105,7 @@ def test_other_cpus_tiles_give_the_same_bits(monkeypatch, name, metric):
         print(kind)  # shown on failure
         data, queries, options = problem(metric, kind, 900, (70, 5, 300)[seed % 3], 13, seed=seed)
         expected = Index(data, engine="plain", **options).search(queries, 5)
-        for engine in ("scan", "clusters"):
+        for engine in ("direct", "scan", "clusters"):
             assert_same_bits(Index(data, engine=engine, **options).search(queries, 5), expected)
 
 
@@ -122,6 +125,7 @@ def test_the_byte_screen_answers_alone_even_where_its_sums_are_largest(monkeypat
 
 
 def test_an_instruction_set_that_this_cpu_lacks_is_refused_every_time(monkeypatch):
+    monkeypatch.setattr(instructions, "chosen", cache(instructions.chosen.__wrapped__))
     monkeypatch.setenv("NEARKIN_INSTRUCTIONS", next(iter(INSTRUCTION_SETS.keys() - set(instructions.runnable()))))
     for _ in range(2):
         with pytest.raises(UnavailableError, match=r"runs only .*portable"):

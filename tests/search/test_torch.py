@@ -63,7 +63,7 @@ def both(data, device="cpu", **options):
 
 
 def engine_of(index):
-    return index._segments[0].engine._engine
+    return index._segments[0].engine._chooser._engine
 
 
 @pytest.mark.parametrize("staying", [0, 1, 3])

@@ -12,7 +12,6 @@ import numpy as np
 
 from nearkin.kernels.emitting import F32, I8, I16, I32, I64, Memory, Value, loop
 from nearkin.kernels.instructions import InstructionSet, byte_gaps, count_bits, counts_bits_by_table, sum_gaps
-from nearkin.kernels.norms import NORMS
 from nearkin.kernels.tiles import BASE, FACTOR, FLAT, NORM, PENALTY, SCALE, SLACK, SPREAD, Terms, Tile
 
 PADDING = 32
@@ -35,7 +34,6 @@ class Coding(Tile):
     columns_per_word = 4
     cost = 1.0  # of a word of one row against one query, relative to the dot product's
     keeps_centre = True  # as its origin
-    is_compact = True  # small enough to keep beside the data
 
     def frame(self, vectors: np.ndarray, centre: np.ndarray) -> tuple[np.ndarray, float]:
         return centre, 0.0
@@ -296,52 +294,9 @@ class Sets(Bits):
         return differing * 2 / (differing + row(NORM) + query(FACTOR)).max(1)
 
 
-class Floats(Coding):
-    """Any norm, in float32. Its errors are covered by the shortlist's margins."""
-
-    word, narrow, columns_per_word, is_compact = F32, F32, 1, False
-
-    def __init__(self, instructions: InstructionSet, norm: str = "") -> None:
-        super().__init__(instructions)
-        self.name += norm
-        self._norm, self.cost = norm, 8.0 if norm == "powers" else 1.2
-
-    def step(self, totals: list[Value], rows: Value, query: Value, setting: Value) -> list[Value]:
-        return [NORMS[self._norm](totals[0], rows - query, setting)]
-
-    def encode(self, it: Encoding) -> dict[int, Value]:
-        def convert(column: Value) -> list[Value]:
-            it.codes.store(column * 4, it.vector.load(column, 8).to(F32))
-            return []
-
-        loop(0, it.vector.size, 8, [], convert)
-        return {} if it.is_row else {FACTOR: it.words.to(F32)}
-
-
-class WeightedCodes(Floats):
-    def step(self, totals: list[Value], rows: Value, query: Value, setting: Value) -> list[Value]:
-        return [totals[0] + rows.equals(query).choose(rows.like(0), setting)]
-
-
-class Present(Floats):
-    """Euclidean distance over the columns that both rows have, scaled up to all columns."""
-
-    totals_per_pair = 2
-
-    def step(self, totals: list[Value], rows: Value, query: Value, setting: Value) -> list[Value]:
-        square = (rows - query) * (rows - query)
-        return [totals[0] + square.max(0), (totals[1].view(I32) + (square >= 0).to(I32)).view(F32)]
-
-    def score(self, totals: list[Value], row: Terms, query: Terms) -> Value:
-        return (totals[0] * query(FACTOR) / totals[1].view(I32).to(F32)).min(np.inf)  # 0/0 becomes infinity
-
-
-_SPECIAL: dict[str, Any] = {"squares": Dot, "gaps": Gaps, "widest": Widest, "codes": Codes, "bits": Bits, "sets": Sets}
-_SPECIAL |= {"weighted_codes": WeightedCodes, "present": Present}
+_CODINGS: dict[str, Any] = {"squares": Dot, "gaps": Gaps, "widest": Widest, "codes": Codes, "bits": Bits, "sets": Sets}
 
 
 @cache
-def codings_for(norm: str, instructions: InstructionSet) -> tuple[Coding, ...]:
-    """The codings that can screen under this norm: the fastest, then the more precise."""
-    special = [_SPECIAL[norm](instructions)] if norm in _SPECIAL else []
-    return (*special, Floats(instructions, norm)) if norm in NORMS else tuple(special)
+def coding_for(norm: str, instructions: InstructionSet) -> Coding | None:
+    return _CODINGS[norm](instructions) if norm in _CODINGS else None

@@ -1,200 +1,226 @@
 """The reported distances: one formula per metric, in float64, from the original values, in a fixed order.
 
-Each takes two rows, a matrix whose first row holds the column weights, and one more number.
+A formula takes the `Pairs` of one query and a few rows, and one more number. It gives a distance in each row's lane.
 """
 
 import math
 from collections.abc import Callable
-from typing import Any
+from functools import cache
+from typing import Any, NamedTuple
 
-import numpy as np
 from numba import types
 
-from nearkin.kernels.compiling import helper
-from nearkin.kernels.emitting import F64, I64, Memory, Value, emitted, loop
+from nearkin.kernels.emitting import F64, I64, Memory, Value, emitted, joined, loop, where_needed
 
 _LANES = 8
 _SMALLEST_SAFE_SUM = 1e-280
 
 
-def over_columns(terms: Callable[..., Any], count: int = 1, combine: Callable[..., Value] = Value.__add__) -> Any:
-    """A function (a, b, weights, *numbers) that combines `terms` over the columns.
+class Pairs(NamedTuple):
+    """The first line of `weights` holds the column weights."""
 
-    The order is fixed: eight running totals over whole groups of eight columns, folded by halves, then the rest.
-    """
+    query: Memory
+    rows: list[Memory]
+    weights: Memory
 
-    def emit(a: Memory, b: Memory, weights: Memory, *numbers: Value) -> Any:
-        def advance(lanes: int | None) -> Callable[..., list[Value]]:
-            def body(column: Value, *totals: Value) -> list[Value]:
-                loaded = [array.load(column, lanes) for array in (a, b, weights)]
-                # Only category codes too large for a float64 arrive as int64, and they are only compared.
-                x, y, w = (value if value.element == I64 else value.to(F64) for value in loaded)
-                found = terms(x, y, w, *numbers)
-                return [combine(*pair) for pair in zip(totals, found if count > 1 else [found], strict=True)]
+    def sums(
+        self,
+        terms: Callable[..., Any],
+        *numbers: Value,
+        count: int = 1,
+        line: Value | int = 0,
+        combine: Callable[[Value, Value], Value] = Value.__add__,
+    ) -> Any:
+        """Combine terms(x, y, w, *numbers) over the columns. With a `count` above 1, there are so many of each.
 
-            return body
+        The order is fixed: eight running totals over whole groups of eight columns, folded by halves, then the rest.
+        """
+        columns, weights = self.query.size, self.weights.line(line)
+        whole, zero = columns & -_LANES, columns.constant(0.0, F64, len(self.rows))
 
-        whole = a.size & -_LANES
-        totals = loop(0, whole, _LANES, [a.size.constant(0.0, F64, _LANES)] * count, advance(_LANES))
-        totals = loop(whole, a.size, 1, [total.fold(combine) for total in totals], advance(None))
+        def advance(x: Value, y: Value, w: Value, numbers: Any, totals: Any) -> list[Value]:
+            # Only category codes too large for a float64 arrive as int64, and they are only compared.
+            found = terms(*(value if value.element == I64 else value.to(F64) for value in (x, y, w)), *numbers)
+            return [combine(*pair) for pair in zip(totals, found if count > 1 else [found], strict=True)]
+
+        def add_groups(rows: range) -> list[Value]:
+            def add_group(column: Value, *totals: Value) -> list[Value]:
+                x, w, following = self.query.load(column, _LANES), weights.load(column, _LANES), []
+                for at, row in enumerate(rows):
+                    own = [number.lane(row) for number in numbers]
+                    following += advance(x, self.rows[row].load(column, _LANES), w, own, totals[at * count :][:count])
+                return following
+
+            return loop(0, whole, _LANES, [columns.constant(0.0, F64, _LANES)] * (count * len(rows)), add_group)
+
+        def add_all_groups() -> list[Value]:
+            every, together = range(len(self.rows)), max(1, 4 // count)  # whose totals fit in registers
+            totals = [
+                total.fold(combine) for at in every[::together] for total in add_groups(every[at : at + together])
+            ]
+            return [joined(totals[at::count]) for at in range(count)]
+
+        def add_column(column: Value, *totals: Value) -> list[Value]:
+            x, w = (array.load(column).spread(len(self.rows)) for array in (self.query, weights))
+            return advance(x, self.cells(column), w, numbers, totals)
+
+        totals = loop(whole, columns, 1, where_needed(whole > 0, [zero] * count, add_all_groups), add_column)
         return totals if count > 1 else totals[0]
 
-    return emitted(types.UniTuple(types.float64, count) if count > 1 else types.float64)(emit)
+    def cells(self, column: Value | int) -> Value:
+        return joined([row.load(column) for row in self.rows])
 
 
-def _angle_terms(x: Value, y: Value, w: Value, x_mean: Value, y_mean: Value) -> tuple[Value, ...]:
-    x, y = x - x_mean, y - y_mean
-    return w * x * y, w * x * x, w * y * y
+def _squares(x: Value, y: Value, w: Value) -> Value:
+    return w * (x - y) * (x - y)
 
 
-def _present_terms(x: Value, y: Value, w: Value) -> tuple[Value, ...]:
+def _gaps(x: Value, y: Value, w: Value) -> Value:
+    return w * abs(x - y)
+
+
+def _present_squares(x: Value, y: Value, w: Value) -> tuple[Value, ...]:
     square = (x - y) * (x - y)
     return (square >= 0).choose(w * square, 0), (square >= 0).choose(w, 0)
 
 
-def _set_terms(x: Value, y: Value, w: Value) -> tuple[Value, ...]:
-    return (x.differs(0) ^ y.differs(0)).choose(w, 0), (x.differs(0) | y.differs(0)).choose(w, 0)
+def _mended(pairs: Pairs, norms: Value, totals: Value, p: Value | None = None, most: float = math.inf) -> Value:
+    """The p-norms, found again at another scale where their totals overflow or underflow. It skips missing cells."""
+    safe = (totals > _SMALLEST_SAFE_SUM) & (totals < most)
+
+    def gaps(x: Value, y: Value, w: Value) -> Value:
+        return (w > 0).choose(abs(x - y).max(0), 0)
+
+    def powers(x: Value, y: Value, w: Value, widest: Value) -> Value:
+        share = gaps(x, y, w) / widest
+        return w * (share * share if p is None else share.apply("pow", p))
+
+    def rescale(widest: Value) -> list[Value]:
+        total = pairs.sums(powers, (widest > 0).choose(widest, 1))
+        return [widest * (total.apply("sqrt") if p is None else total.apply("pow", p.like(1) / p))]
+
+    def mend() -> list[Value]:
+        widest = safe.choose(totals.like(0), pairs.sums(gaps, combine=Value.max))
+        return [safe.choose(norms, *where_needed((widest > 0).any(), [widest], lambda: rescale(widest)))]
+
+    return where_needed((safe ^ 1).any(), [norms], mend)[0]
 
 
-_squares = over_columns(lambda x, y, w: w * (x - y) * (x - y))
-_gaps = over_columns(lambda x, y, w: w * abs(x - y))
-_widest_gap = over_columns(lambda x, y, w: w * abs(x - y), combine=Value.max)
-_powers = over_columns(lambda x, y, w, p: w * abs(x - y).apply("pow", p))
-_projection = over_columns(lambda x, y, w: w * (x - y))
-_mismatches = over_columns(lambda x, y, w: x.differs(y).choose(w, 0))
-_present = over_columns(_present_terms, 2)
-_present_gaps = over_columns(lambda x, y, w: (abs(x - y) >= 0).choose(w * abs(x - y), 0))
-_present_mismatches = over_columns(lambda x, y, w: (abs(x - y) > 0).choose(w, 0))
-_set_sizes = over_columns(_set_terms, 2)
-angle_sums = over_columns(_angle_terms, 3)
-weighted_sum = over_columns(lambda x, _, w: w * x)
+def euclidean(pairs: Pairs, _: Value) -> Value:
+    totals = pairs.sums(_squares)
+    return _mended(pairs, totals.apply("sqrt"), totals)
 
 
-@emitted(types.int64)
-def _differing_bytes(a: Memory, b: Memory) -> Value:
-    def add_many(at: Value, count: Value) -> list[Value]:
-        return [count + a.load(at, 32).differs(b.load(at, 32)).bits().apply("ctpop")]
-
-    whole = a.size & -32
-    counts = loop(0, whole, 32, [a.size.like(0)], add_many)
-    return loop(whole, a.size, 1, counts, lambda at, count: [count + a.load(at).differs(b.load(at)).to(I64)])[0]
+def sqeuclidean(pairs: Pairs, _: Value) -> Value:
+    return pairs.sums(_squares)
 
 
-@helper
-def _rescaled_norm(a: np.ndarray, b: np.ndarray, weights: np.ndarray, p: float) -> float:
-    """The p-norm of the differences where their powers overflow or underflow. It skips missing cells."""
-    widest, total = 0.0, 0.0
-    for column in range(len(a)):
-        gap = abs(np.float64(a[column]) - b[column])
-        if weights[column] > 0 and gap > widest:
-            widest = gap
-    for column in range(len(a) if widest else 0):
-        gap = abs(np.float64(a[column]) - b[column])
-        if weights[column] > 0 and gap > 0:
-            total += weights[column] * (gap / widest) ** p
-    return widest * total ** (1 / p) if widest else 0.0
+def manhattan(pairs: Pairs, _: Value) -> Value:
+    return pairs.sums(_gaps)
 
 
-@helper(inline=True)
-def euclidean(a: np.ndarray, b: np.ndarray, weights: np.ndarray, _: float) -> float:
-    total = _squares(a, b, weights)
-    return math.sqrt(total) if _SMALLEST_SAFE_SUM < total < math.inf else _rescaled_norm(a, b, weights[0], 2.0)
+def chebyshev(pairs: Pairs, _: Value) -> Value:
+    return pairs.sums(_gaps, combine=Value.max)
 
 
-@helper(inline=True)
-def sqeuclidean(a: np.ndarray, b: np.ndarray, weights: np.ndarray, _: float) -> float:
-    return _squares(a, b, weights)
+def minkowski(pairs: Pairs, p: Value) -> Value:
+    totals = pairs.sums(lambda x, y, w: w * abs(x - y).apply("pow", p))
+    return _mended(pairs, totals.apply("pow", p.like(1) / p), totals, p)
 
 
-@helper(inline=True)
-def manhattan(a: np.ndarray, b: np.ndarray, weights: np.ndarray, _: float) -> float:
-    return _gaps(a, b, weights)
+def _angle(pairs: Pairs, query_mean: Value, row_means: Value) -> Value:
+    """One less the cosine, about the query's mean and each row's."""
+    aa = pairs._replace(rows=[pairs.query]).sums(lambda x, _, w: w * (x - query_mean) * (x - query_mean))
+    ab, bb = pairs.sums(
+        lambda x, y, w, mean: (w * (x - query_mean) * (y - mean), w * (y - mean) * (y - mean)), row_means, count=2
+    )
+    aa = ab.like(aa.lane(0))
+    distance = ab.like(1) - (ab / (aa.apply("sqrt") * bb.apply("sqrt"))).max(-1).min(1)
+    # The square roots could leave a rounding error between a row and its copy.
+    distance = (ab.equals(aa) & ab.equals(bb)).choose(ab.like(0), distance)
+    return (aa.equals(0) | bb.equals(0)).choose(ab.like(1), distance)
 
 
-@helper(inline=True)
-def chebyshev(a: np.ndarray, b: np.ndarray, weights: np.ndarray, _: float) -> float:
-    return _widest_gap(a, b, weights)
-
-
-@helper
-def minkowski(a: np.ndarray, b: np.ndarray, weights: np.ndarray, p: float) -> float:
-    total = _powers(a, b, weights, p)
-    return total ** (1 / p) if _SMALLEST_SAFE_SUM < total < math.inf else _rescaled_norm(a, b, weights[0], p)
-
-
-@helper(inline=True)
-def _angle(ab: float, aa: float, bb: float) -> float:
-    if aa == 0 or bb == 0:
-        return 1.0
-    if ab == aa and ab == bb:
-        return 0.0  # the square roots below could leave a rounding error between a row and its copy
-    return 1 - min(1.0, max(-1.0, ab / (math.sqrt(aa) * math.sqrt(bb))))
-
-
-@helper(inline=True)
-def cosine(a: np.ndarray, b: np.ndarray, weights: np.ndarray, _: float) -> float:
+def cosine(pairs: Pairs, number: Value) -> Value:
     """A row of zeros is at distance 1 from everything."""
-    ab, aa, bb = angle_sums(a, b, weights, 0.0, 0.0)
-    return _angle(ab, aa, bb)
+    return _angle(pairs, number.like(0), number.like(0).spread(len(pairs.rows)))
 
 
-@helper
-def correlation(a: np.ndarray, b: np.ndarray, weights: np.ndarray, total_weight: float) -> float:
-    a_mean, b_mean = weighted_sum(a, a, weights) / total_weight, weighted_sum(b, b, weights) / total_weight
-    ab, aa, bb = angle_sums(a, b, weights, a_mean, b_mean)
-    return _angle(ab, aa, bb)
+def correlation(pairs: Pairs, total_weight: Value) -> Value:
+    own, theirs = (each.sums(lambda _, y, w: w * y) for each in (pairs._replace(rows=[pairs.query]), pairs))
+    return _angle(pairs, own.lane(0) / total_weight, theirs / total_weight)
 
 
-@helper
-def mahalanobis(a: np.ndarray, b: np.ndarray, whitening: np.ndarray, _: float) -> float:
-    total = 0.0
-    for axis in range(len(whitening)):
-        along = _projection(a, b, whitening[axis])
-        total += along * along
-    return math.sqrt(total)
+def mahalanobis(pairs: Pairs, number: Value) -> Value:
+    """Each line of the weights is an axis of the whitened space."""
+
+    def add_axis(axis: Value, total: Value) -> list[Value]:
+        along = pairs.sums(lambda x, y, w: w * (x - y), line=axis)
+        return [total + along * along]
+
+    return loop(0, pairs.query.size, 1, [number.like(0).spread(len(pairs.rows))], add_axis)[0].apply("sqrt")
 
 
-@helper(inline=True)
-def haversine(a: np.ndarray, b: np.ndarray, _weights: np.ndarray, _: float) -> float:
-    north, east = math.sin((a[0] - np.float64(b[0])) / 2), math.sin((a[1] - np.float64(b[1])) / 2)
-    share = north * north + math.cos(a[0]) * math.cos(np.float64(b[0])) * east * east
-    return 2 * math.asin(math.sqrt(min(1.0, max(0.0, share))))
+def haversine(pairs: Pairs, _: Value) -> Value:
+    latitudes, longitudes = (pairs.cells(column).to(F64) for column in (0, 1))
+    latitude, longitude = pairs.query.load(0), pairs.query.load(1)
+    north, east = (
+        ((theirs.like(own) - theirs) / 2).apply("sin")
+        for own, theirs in [(latitude, latitudes), (longitude, longitudes)]
+    )
+    half_chord = (
+        (north * north + latitudes.apply("cos") * latitude.apply("cos") * east * east).max(0).min(1).apply("sqrt")
+    )
+    return joined([half_chord.lane(row).call("asin") for row in range(len(pairs.rows))]) * 2
 
 
-@helper(inline=True)
-def hamming(a: np.ndarray, b: np.ndarray, weights: np.ndarray, total_weight: float) -> float:
-    return _mismatches(a, b, weights) / total_weight
+def hamming(pairs: Pairs, total_weight: Value) -> Value:
+    return pairs.sums(lambda x, y, w: x.differs(y).choose(w, 0)) / total_weight
 
 
-@helper(inline=True)
-def byte_hamming(a: np.ndarray, b: np.ndarray, _: np.ndarray, columns: float) -> float:
+def byte_hamming(pairs: Pairs, columns: Value) -> Value:
     """Unweighted, on bytes. A count is exact in any order, so this gives `hamming`'s bits several times sooner."""
-    return _differing_bytes(a, b) / columns
+    size = pairs.query.size
+
+    def add(at: Value, *counts: Value) -> list[Value]:
+        inside, own = (size.like(1) << (size - at).min(32)) - 1, pairs.query.load_near_end(at, 32)
+        differing = [own.differs(row.load_near_end(at, 32)).bits() & inside for row in pairs.rows]
+        return [count + bits.apply("ctpop") for count, bits in zip(counts, differing, strict=True)]
+
+    return joined([count.to(F64) for count in loop(0, size, 32, [size.like(0)] * len(pairs.rows), add)]) / columns
 
 
-@helper(inline=True)
-def jaccard(a: np.ndarray, b: np.ndarray, weights: np.ndarray, _: float) -> float:
-    in_one, in_either = _set_sizes(a, b, weights)
-    return in_one / in_either if in_either else 0.0
+def jaccard(pairs: Pairs, _: Value) -> Value:
+    def sizes(x: Value, y: Value, w: Value) -> tuple[Value, ...]:
+        return (x.differs(0) ^ y.differs(0)).choose(w, 0), (x.differs(0) | y.differs(0)).choose(w, 0)
+
+    in_one, in_either = pairs.sums(sizes, count=2)
+    return (in_either > 0).choose(in_one / in_either, 0)
 
 
-@helper(inline=True)
-def nan_euclidean(a: np.ndarray, b: np.ndarray, weights: np.ndarray, total_weight: float) -> float:
+def nan_euclidean(pairs: Pairs, total_weight: Value) -> Value:
     """Euclidean over the columns that both rows have, scaled up to all columns. With none, it is infinite."""
-    total, shared = _present(a, b, weights)
-    if shared == 0:
-        return math.inf
-    if _SMALLEST_SAFE_SUM < total < 1e280:
-        return math.sqrt(total / shared * total_weight)
-    return _rescaled_norm(a, b, weights[0], 2.0) * math.sqrt(total_weight / shared)
+    totals, shared = pairs.sums(_present_squares, count=2)
+    usual = (totals > _SMALLEST_SAFE_SUM) & (totals < 1e280)
+    unusual = _mended(pairs, totals, totals, most=1e280) * (shared.like(total_weight) / shared).apply("sqrt")
+    return (shared > 0).choose(usual.choose((totals / shared * total_weight).apply("sqrt"), unusual), math.inf)
 
 
-@helper(inline=True)
-def gower(a: np.ndarray, b: np.ndarray, weights: np.ndarray, _: float) -> float:
+def gower(pairs: Pairs, _: Value) -> Value:
     """A mean over the columns that both rows have, or 1 with none. Lines 1 and 2 weigh numbers and categories."""
-    shared = _present(a, b, weights)[1]
-    return (_present_gaps(a, b, weights[1]) + _present_mismatches(a, b, weights[2])) / shared if shared else 1.0
+    shared = pairs.sums(lambda x, y, w: (abs(x - y) >= 0).choose(w, 0))
+    gaps = pairs.sums(lambda x, y, w: _gaps(x, y, w).max(0), line=1)
+    mismatches = pairs.sums(lambda x, y, w: x.differs(y).choose(w, 0), line=2)
+    return (shared > 0).choose((gaps + mismatches) / shared, 1)
 
 
-def formula_named(name: str) -> Any:
+def formula_named(name: str) -> Callable[[Pairs, Value], Value]:
     return globals()[name]
+
+
+@cache
+def of_one_pair(name: str) -> Any:
+    """A formula as a function that kernels call, on two rows, the weights and the number."""
+    return emitted(types.float64)(
+        lambda a, b, weights, number: formula_named(name)(Pairs(a, [b], weights), number).lane(0)
+    )

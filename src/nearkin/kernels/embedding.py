@@ -3,14 +3,31 @@
 import math
 
 import numpy as np
+from numba import types
 
 from nearkin.kernels.compiling import kernel
-from nearkin.kernels.distances import angle_sums, over_columns, weighted_sum
-from nearkin.kernels.emitting import prefetch_row
+from nearkin.kernels.distances import Pairs
+from nearkin.kernels.emitting import Memory, Value, emitted, prefetch_row, where_needed
 
 FARTHEST = 2.0**40  # squares, and products of two lengths, stay far inside float32
 
-_length = over_columns(lambda x, _, __: abs(x).max(0))  # a gap counts as 0
+
+def onto_sphere(rows: list[Memory], weights: Memory, total_weight: Value) -> tuple[Value, Value]:
+    """What to subtract from each row, and then multiply it by, to give it unit length. Too short a row gets NaN."""
+    pairs, zero = Pairs(rows[0], rows, weights), total_weight.like(0).spread(len(rows))
+    [means] = where_needed(total_weight < math.inf, [zero], lambda: [pairs.sums(lambda _, y, w: w * y) / total_weight])
+    shrinks = zero.like(1) / pairs.sums(lambda _, y, w, mean: w * (y - mean) * (y - mean), means).apply("sqrt")
+    return means, (shrinks <= 1e145).choose(shrinks, math.nan)
+
+
+@emitted(types.UniTuple(types.float64, 2))
+def _row_onto_sphere(row: Memory, weights: Memory, total_weight: Value) -> list[Value]:
+    return [each.lane(0) for each in onto_sphere([row], weights, total_weight)]
+
+
+@emitted(types.float64)
+def _length(vector: Memory) -> Value:
+    return Pairs(vector, [vector], vector).sums(lambda x, *_: abs(x)).lane(0)
 
 
 @kernel(variant="any")
@@ -29,17 +46,13 @@ def embed_rows(
     for at in range(len(rows)):
         prefetch_row(data, rows[min(at + 8, len(rows) - 1)])
         row, vector = data[np.uint64(rows[at])], vectors[at]
-        mean, shrink = 0.0, 1.0
-        if len(sphere_weights):
-            if total_weight < math.inf:
-                mean = weighted_sum(row, row, sphere_weights) / total_weight
-            shrink = 1 / math.sqrt(angle_sums(row, row, sphere_weights, mean, mean)[1])
+        mean, shrink = _row_onto_sphere(row, sphere_weights, total_weight) if len(sphere_weights) else (0.0, 1.0)
         for column in range(columns):
             vector[column] = ((row[column] - mean) * shrink - centre[column]) * stretch[column]
         for column in range(columns, len(vector)):
             vector[np.uint64(column)] = 0.0
-        lengths[at] = _length(vector, vector, vector)
-        if shrink > 1e145 or not lengths[at] <= farthest:
+        lengths[at] = _length(vector)
+        if not lengths[at] <= farthest:
             lengths[at] = math.inf
             for column in range(columns):
                 vector[column] = 0.0

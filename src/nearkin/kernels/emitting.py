@@ -82,7 +82,11 @@ class Value:
         return self.wrap(single).take([0] * lanes)
 
     def take(self, lanes: Sequence[int]) -> Value:
-        return self.wrap(self.builder.shuffle_vector(self.raw, self.raw, ir.VectorType(I32, len(lanes))(list(lanes))))
+        return self.mix(self, lanes)
+
+    def mix(self, other: Value, lanes: Sequence[int]) -> Value:
+        """As `take`, from this vector's lanes followed by the other's."""
+        return self.wrap(self.builder.shuffle_vector(self.raw, other.raw, ir.VectorType(I32, len(lanes))(list(lanes))))
 
     def lane(self, lane: int) -> Value:
         return self.wrap(self.builder.extract_element(self.raw, I32(lane)))
@@ -109,6 +113,9 @@ class Value:
         """A comparison's lanes as the low bits of one integer."""
         return self.wrap(self.builder.zext(self.builder.bitcast(self.raw, ir.IntType(self.lanes)), I64))
 
+    def any(self) -> Value:
+        return self.bits().differs(0)
+
     def choose(self, if_true: Value, if_false: Any) -> Value:
         return self.wrap(self.builder.select(self.raw, if_true.raw, if_true.like(if_false).raw))
 
@@ -132,6 +139,12 @@ class Value:
         suffix = (f"v{self.lanes}" if self.lanes else "") + ("f" if self.is_float else "i") + str(_width(self.element))
         return self.call(f"llvm.{operation}.{suffix}", *map(self.like, others))
 
+    def trailing_zeros(self) -> Value:
+        return self.call("llvm.cttz.i64", self.constant(0, I1))
+
+    def bit_length(self) -> Value:
+        return self.like(32) - self.call("llvm.ctlz.i32", self.constant(0, I1))
+
     def __abs__(self) -> Value:
         return self.apply("fabs")
 
@@ -145,10 +158,15 @@ class Value:
 
 
 class Memory:
-    """A contiguous array, addressed by flat position. `size` is the length of its last axis."""
+    """A contiguous array, addressed by flat position. `size` is the length of its last axis, `count` of all of it."""
 
-    def __init__(self, pointer: Value, element: Any, size: Value) -> None:
-        self.pointer, self.element, self.size = pointer, element, size
+    def __init__(self, pointer: Value, element: Any, size: Value, count: Value) -> None:
+        self.pointer, self.element, self.size, self.count = pointer, element, size, count
+
+    def line(self, line: Value | int) -> Memory:
+        """The array from the start of this line on."""
+        at = self.size.like(line) * self.size
+        return Memory(self.pointer.wrap(self._address(at, self.element)), self.element, self.size, self.count - at)
 
     def _address(self, at: Value | int, kind: Any) -> Any:
         builder = self.pointer.builder
@@ -158,12 +176,36 @@ class Memory:
         address = self._address(at, _shaped(element or self.element, lanes))
         return self.pointer.wrap(self.pointer.builder.load(address, align=1))
 
+    def load_near_end(self, at: Value, lanes: int) -> Value:
+        """As `load`, but lanes that lie past the end of the array are not read, and hold anything."""
+        builder, kind = self.pointer.builder, _shaped(self.element, lanes)
+        spare, address, inside = cgutils.alloca_once(builder, kind), self._address(at, kind), builder.block
+        with builder.if_then((at + lanes > self.count).raw, likely=False):
+            cgutils.raw_memcpy(builder, spare, address, (self.count - at).raw, _width(self.element) // 8)
+        source = builder.phi(address.type)
+        source.add_incoming(address, inside)
+        source.add_incoming(spare, inside.terminator.operands[1])
+        return self.pointer.wrap(builder.load(source, align=1))
+
     def store(self, at: Value | int, value: Value) -> None:
         self.pointer.builder.store(value.raw, self._address(at, value.raw.type), align=1)
+
+    def prefetch_start(self) -> None:
+        """Start loading the first two cache lines of a line; the hardware follows on from there."""
+        self.prefetch(0)
+        self.prefetch(self.size.min(512 // _width(self.element)))
 
     def prefetch(self, at: Value | int) -> None:
         options = (self.size.constant(option, I32) for option in (0, 3, 1))  # for reading, into every cache, as data
         self.pointer.wrap(self._address(at, I8)).call("llvm.prefetch.p0", *options, returns=ir.VoidType())
+
+
+def joined(scalars: Sequence[Value]) -> Value:
+    """A vector of these lanes."""
+    builder, vector = scalars[0].builder, ir.Constant(ir.VectorType(scalars[0].element, len(scalars)), ir.Undefined)
+    for lane, scalar in enumerate(scalars):
+        vector = builder.insert_element(vector, scalar.raw, I32(lane))
+    return Value(builder, vector)
 
 
 def repeat(state: Sequence[Value], going: Callable[..., Value], body: Callable[..., Sequence[Value]]) -> list[Value]:
@@ -193,6 +235,20 @@ def loop(
     )[1:]
 
 
+def where_needed(condition: Value, otherwise: Sequence[Value], body: Callable[[], Sequence[Value]]) -> list[Value]:
+    """body() if the condition holds, and `otherwise` if not."""
+    builder = condition.builder
+    before = builder.block
+    with builder.if_then(condition.raw):
+        results = body()
+        inside = builder.block
+    chosen = [value.wrap(builder.phi(value.raw.type)) for value in otherwise]
+    for phi, first, later in zip(chosen, otherwise, results, strict=True):
+        phi.raw.add_incoming(first.raw, before)
+        phi.raw.add_incoming(later.raw, inside)
+    return chosen
+
+
 def emitted(returns: Any) -> Callable[[Callable[..., Any]], Any]:
     """Make a function of `Value`s and `Memory`s callable from kernels, with numbers and contiguous arrays."""
 
@@ -203,7 +259,9 @@ def emitted(returns: Any) -> Callable[[Callable[..., Any]], Any]:
                     return Value(builder, raw)
                 array = context.make_array(kind)(context, builder, raw)
                 size = Value(builder, builder.extract_value(array.shape, kind.ndim - 1))
-                return Memory(Value(builder, array.data), context.get_data_type(kind.dtype), size)
+                return Memory(
+                    Value(builder, array.data), context.get_data_type(kind.dtype), size, Value(builder, array.nitems)
+                )
 
             result = emit(*map(stand_in, signature.args[0], cgutils.unpack_tuple(builder, packed[0])))
             if result is None:
@@ -223,11 +281,9 @@ def emitted(returns: Any) -> Callable[[Callable[..., Any]], Any]:
 @emitted(types.int64)
 def lowest_bit(word: Value) -> Value:
     """The position of the lowest set bit of a word that is not zero."""
-    return word.call("llvm.cttz.i64", word.constant(1, I1))
+    return word.trailing_zeros()
 
 
 @emitted(types.void)
 def prefetch_row(data: Memory, row: Value) -> None:
-    """Start loading the first two cache lines of a row; the hardware follows on from there."""
-    data.prefetch(row.to(I64) * data.size)
-    data.prefetch(row.to(I64) * data.size + data.size.min(512 // _width(data.element)))
+    data.line(row).prefetch_start()

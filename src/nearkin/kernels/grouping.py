@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from nearkin.kernels.compiling import kernel
-from nearkin.kernels.distances import euclidean, formula_named
+from nearkin.kernels.distances import of_one_pair
 
 
 @kernel
@@ -23,7 +23,7 @@ def order_by_label(labels: np.ndarray, starts: np.ndarray, order: np.ndarray) ->
 
 @cache
 def visit_filter(name: str) -> Any:
-    formula, bounded_by_euclidean = formula_named(name), name != "chebyshev"
+    formula, euclidean, bounded_by_euclidean = of_one_pair(name), of_one_pair("euclidean"), name != "chebyshev"
 
     @kernel(variant=name)
     def rule_out(

@@ -14,7 +14,7 @@ from nearkin.kernels.emitting import I8, I16, I32, I64, Value
 _BITS_IN_NIBBLE = [number.bit_count() for number in range(16)]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class InstructionSet:
     """A tile is `queries` by `vectors` running totals, which must all fit in registers.
 
@@ -72,6 +72,12 @@ INSTRUCTION_SETS = {
 }
 
 
+def dot_shorts(rows: Value, query: Value) -> Value:
+    """The products of 16-bit halves, summed over each 32-bit lane. On x86, LLVM makes this one instruction."""
+    products = rows.view(I16).to(I32) * query.view(I16).to(I32)
+    return products.take(range(0, products.lanes, 2)) + products.take(range(1, products.lanes, 2))
+
+
 def sum_gaps(instructions: InstructionSet, rows: Value, query: Value) -> Value:
     """Absolute differences of bytes, summed over each 64-bit lane on x86 and over each 16-bit lane elsewhere."""
     rows, query = rows.view(I8), query.view(I8)
@@ -111,6 +117,7 @@ def runnable() -> tuple[str, ...]:
     return tuple(name for name, each in INSTRUCTION_SETS.items() if each.features <= _features())
 
 
+@cache
 def chosen() -> InstructionSet:
     name = os.environ.get("NEARKIN_INSTRUCTIONS") or runnable()[0]
     if name not in runnable():

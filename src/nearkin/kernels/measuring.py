@@ -10,103 +10,125 @@ import numpy as np
 from numba import types
 
 from nearkin.kernels.compiling import helper, kernel
-from nearkin.kernels.distances import formula_named
-from nearkin.kernels.emitting import Memory, Value, emitted, loop, prefetch_row
-from nearkin.kernels.selection import offer, precedes, sort_heap
+from nearkin.kernels.distances import Pairs, formula_named
+from nearkin.kernels.emitting import I64, Memory, Value, emitted, joined, prefetch_row, repeat, where_needed
+from nearkin.kernels.selection import precedes
+from nearkin.kernels.sorting import SORT_LANES, sort_pairs
 
 NO_ROW = np.iinfo(np.int64).max
-SMALL_SORT = 16
-_ROWS_AHEAD = 12
-_CROWDED_BUCKET = 24
+_ROWS_AT_ONCE, _ROWS_AHEAD = 4, 12
 
 
-@cache
-def exhaustive(name: str) -> Any:
-    """The kernel that measures every allowed row from `first` to `last`."""
-    formula = formula_named(name)
-
-    @kernel(variant=name)
-    def measure_all(
-        data: np.ndarray,
-        first: int,
-        last: int,
-        allowed: np.ndarray,
-        queries: np.ndarray,
-        radii: np.ndarray,
-        weights: np.ndarray,
-        number: float,
-        distances: np.ndarray,
-        rows: np.ndarray,
-    ) -> None:
-        k = rows.shape[1]
-        for query in range(len(queries)):
-            kept, kept_rows, size, worst = distances[query], rows[query], 0, radii[query]
-            for row in range(first, last):
-                if len(allowed) == 0 or allowed[row]:
-                    distance = formula(queries[query], data[row], weights, number)
-                    if distance < worst or (distance == worst and size < k):
-                        size = offer(kept, kept_rows, size, distance, row)
-                        if size == k:
-                            worst = kept[0]
-            sort_heap(kept, kept_rows, size)
-            for place in range(size, k):
-                kept[place], kept_rows[place] = np.inf, NO_ROW
-
-    return measure_all
+def bench_needed(k: int) -> int:
+    """Room to measure and sort a batch of candidates: five lines, each used under its own type."""
+    return 5 * ((k + k // 2 + 32 | SORT_LANES - 1) + 1 + 2 * SORT_LANES)
 
 
-@emitted(types.void)
-def _sort_few(keys: Memory, rows: Memory, size: Value) -> None:
-    """As `_sort`, for at most SMALL_SORT pairs: each one's place is the number that precede it."""
-    all_keys, all_rows, present = keys.load(0, SMALL_SORT), rows.load(0, SMALL_SORT), (size.like(1) << size) - 1
+_bench_needed = helper(bench_needed, inline=True)
 
-    def place(at: Value) -> list[Value]:
-        key, row = keys.load(at), rows.load(at)
-        before = ((all_keys < key) | (all_keys.equals(key) & (all_rows < row))).bits() & present
-        keys.store(keys.size + before.apply("ctpop"), key)
-        rows.store(rows.size + before.apply("ctpop"), row)
-        return []
 
-    loop(0, size, 1, [], place)
+@helper(inline=True)
+def blank(distances: np.ndarray, rows: np.ndarray) -> None:
+    for place in range(len(rows)):
+        distances[place], rows[place] = np.inf, NO_ROW
 
 
 @helper
-def _sort(keys: np.ndarray, rows: np.ndarray, size: int, low: float, high: float, ends: np.ndarray) -> None:
-    """Sort line 0 of (keys, rows) into line 1. Buckets do most of it, with no branch to mispredict."""
-    stretch = size / (high - low) if 1e-300 < high - low < np.inf else 0.0
-    for bucket in range(size + 2):
-        ends[bucket] = 0
-    for at in range(size):
-        rows[2, at] = int((keys[0, at] - low) * stretch) if stretch else 0
-        ends[np.uint64(rows[2, at] + 1)] += 1
-    fullest = 0
-    for bucket in range(size + 1):
-        fullest = max(fullest, ends[bucket + 1])
-        ends[bucket + 1] += ends[bucket]
-    for at in range(size):
-        home = np.uint64(rows[2, at])
-        place = np.uint64(ends[home])
-        keys[1, place], rows[1, place] = keys[0, at], rows[0, at]
-        ends[home] += 1
-    for bucket in range(size + 1 if fullest > _CROWDED_BUCKET else 0):
-        start, stop = ends[bucket - 1] if bucket else 0, ends[bucket]
-        if stop - start > _CROWDED_BUCKET:
-            for at in range(start, stop):
-                offer(keys[1, start:stop], rows[1, start:stop], at - start, keys[1, at], rows[1, at])
-            sort_heap(keys[1, start:stop], rows[1, start:stop], stop - start)
-    one = np.uint64(1)
-    for at in range(1, size):
-        key, row, place = keys[1, at], rows[1, at], np.uint64(at)
-        while place and precedes(key, row, keys[1, place - one], rows[1, place - one]):
-            keys[1, place], rows[1, place] = keys[1, place - one], rows[1, place - one]
-            place -= one
-        keys[1, place], rows[1, place] = key, row
+def _merge(distances: np.ndarray, rows: np.ndarray, others: np.ndarray, other_rows: np.ndarray, count: int) -> None:
+    """Keep, in the first answer, the nearest of its own and of the first `count` others."""
+    k, taken = len(rows), 0
+    if rows[0] == NO_ROW:
+        for place in range(min(k, count)):
+            distances[place], rows[place] = others[place], other_rows[place]
+        return
+    while taken < min(k, count) and precedes(
+        others[taken], other_rows[taken], distances[k - 1 - taken], rows[k - 1 - taken]
+    ):
+        taken += 1
+    own = k - taken
+    while taken:  # from the back, so that nothing is overwritten before it is read
+        distance, row = others[taken - 1], other_rows[taken - 1]
+        while own and precedes(distance, row, distances[own - 1], rows[own - 1]):
+            own -= 1
+            distances[own + taken], rows[own + taken] = distances[own], rows[own]
+        taken -= 1
+        distances[own + taken], rows[own + taken] = distance, row
+
+
+@cache
+def admitter(name: str) -> Any:
+    """The helper that measures candidates against one query, and adds to its answer those that belong there."""
+    formula = formula_named(name)
+
+    @emitted(types.UniTuple(types.int64, 2))
+    def measure(
+        data: Memory,
+        candidates: Memory,
+        start: Value,
+        query: Memory,
+        weights: Memory,
+        number: Value,
+        worst: Value,
+        worst_row: Value,
+        room: Value,
+        keys: Memory,
+        found: Memory,
+    ) -> list[Value]:
+        """List those from `start` on that precede the worst, until the room is full. Returns where, and its size."""
+        count, lanes = candidates.size, range(_ROWS_AT_ONCE)
+
+        def measure_some(at: Value, size: Value) -> list[Value]:
+            rows = [candidates.load((at + lane).min(count - 1)).to(I64) for lane in lanes]
+            for lane in lanes:
+                data.line(candidates.load((at + (lane + _ROWS_AHEAD)).min(count - 1))).prefetch_start()
+            distances = formula(Pairs(query, [data.line(row) for row in rows], weights), number)
+            near = (distances < worst) | (distances.equals(worst) & (joined(rows) < worst_row))
+            kept = near.bits() & (count.like(1) << (count - at).min(_ROWS_AT_ONCE)) - 1
+
+            def keep() -> list[Value]:
+                place = size
+                for lane in lanes:
+                    keys.store(place, distances.lane(lane))
+                    found.store(place, rows[lane])
+                    place += kept >> lane & 1
+                return [place]
+
+            return [at + _ROWS_AT_ONCE, *where_needed(kept.differs(0), [size], keep)]
+
+        return repeat([start, start.like(0)], lambda at, size: (at < count) & (size < room), measure_some)
+
+    @helper(inline=True)
+    def admit(
+        data: np.ndarray,
+        candidates: np.ndarray,
+        query: np.ndarray,
+        radius: float,
+        weights: np.ndarray,
+        number: float,
+        bench: np.ndarray,
+        distances: np.ndarray,
+        rows: np.ndarray,
+    ) -> None:
+        at, line = 0, _bench_needed(len(rows)) // 5
+        keys, found = bench.view(np.float64), bench[line:]
+        for ahead in range(min(len(candidates), _ROWS_AHEAD)):
+            prefetch_row(data, candidates[ahead])
+        while at < len(candidates):
+            worst, worst_row = (distances[-1], rows[-1]) if distances[-1] <= radius else (radius, NO_ROW)
+            room = line - 2 * SORT_LANES
+            at, size = measure(data, candidates, at, query, weights, number, worst, worst_row, room, keys, found)
+            if size:
+                in_order, rows_in_order = keys[2 * line :], bench[3 * line :]
+                sort_pairs(keys, found, size, bench[4 * line :].view(np.int32), in_order, rows_in_order)
+                _merge(distances, rows, in_order, rows_in_order, size)
+
+    return admit
 
 
 @cache
 def shortlisted(name: str) -> Any:
     """The kernel that measures each query's candidates and the `common` rows, and writes the answer on its line."""
-    formula = formula_named(name)
+    admit = admitter(name)
 
     @kernel(variant=name)
     def measure_candidates(
@@ -118,69 +140,32 @@ def shortlisted(name: str) -> Any:
         lines: np.ndarray,
         weights: np.ndarray,
         number: float,
-        keys: np.ndarray,
-        scratch: np.ndarray,
+        bench: np.ndarray,
         radii: np.ndarray,
         distances: np.ndarray,
         rows: np.ndarray,
     ) -> None:
         """`spans` gives each query's start and count among the candidates. `radii` shrink to the k-th distance."""
-        k = rows.shape[1]
         for query in range(len(queries)):
             start, count, line = spans[query, 0], spans[query, 1], np.uint64(lines[query])
             following = np.uint64(lines[min(query + 1, len(queries) - 1)])
             prefetch_row(distances, following)
             prefetch_row(rows, following)
-            for at in range(min(count, _ROWS_AHEAD)):
-                prefetch_row(data, candidates[start + at])
-            size, low, high, radius, point = np.uint64(0), np.inf, 0.0, radii[query], queries[query]
-            for at in range(count + len(common)):
-                if at + _ROWS_AHEAD < count:
-                    prefetch_row(data, candidates[np.uint64(start + at + _ROWS_AHEAD)])
-                row = candidates[np.uint64(start + at)] if at < count else common[at - count]
-                distance = formula(point, data[np.uint64(row)], weights, number)
-                keys[0, size], scratch[0, size] = distance, row
-                if distance <= radius:
-                    size += np.uint64(1)
-                low, high = min(low, distance), max(high, distance)
-            found = np.int64(size)
-            if found <= SMALL_SORT:
-                _sort_few(keys, scratch, found)
-            else:
-                _sort(keys, scratch, found, low, min(high, radius), scratch[3])
-            for place in range(min(k, found)):
-                distances[line, place], rows[line, place] = keys[1, place], scratch[1, place]
-            for place in range(found, k):
-                distances[line, place], rows[line, place] = np.inf, NO_ROW
-            if found >= k:
-                radii[query] = keys[1, k - 1]
+            blank(distances[line], rows[line])
+            some = candidates[start : start + count]
+            for _ in range(1 + (len(common) > 0)):
+                admit(data, some, queries[query], radii[query], weights, number, bench, distances[line], rows[line])
+                some = common
+            radii[query] = min(radii[query], distances[line, -1])
 
     return measure_candidates
 
 
-@kernel
+@kernel(variant="any")
 def merge_answers(distances: np.ndarray, rows: np.ndarray, other_distances: np.ndarray, other_rows: np.ndarray) -> None:
     """Keep, in the first pair of arrays, the nearest of both. The other answers may be shorter."""
-    k, other_k = rows.shape[1], other_rows.shape[1]
     for line in range(len(rows)):
-        taken = 0
-        while taken < min(k, other_k) and precedes(
-            other_distances[line, taken],
-            other_rows[line, taken],
-            distances[line, k - 1 - taken],
-            rows[line, k - 1 - taken],
-        ):
-            taken += 1
-        own = k - taken
-        while taken:  # from the back, so that nothing is overwritten before it is read
-            distance, row = other_distances[line, taken - 1], other_rows[line, taken - 1]
-            place = own + taken - 1
-            if own and precedes(distance, row, distances[line, own - 1], rows[line, own - 1]):
-                own -= 1
-                distance, row = distances[line, own], rows[line, own]
-            else:
-                taken -= 1
-            distances[line, place], rows[line, place] = distance, row
+        _merge(distances[line], rows[line], other_distances[line], other_rows[line], other_rows.shape[1])
 
 
 @kernel

@@ -25,7 +25,6 @@ class CodedRows(NamedTuple):
     rows: np.ndarray  # (blocks, rows of a block); -1 where there is none
     origins: np.ndarray
     steps: np.ndarray
-    settings: np.ndarray
 
 
 class Slots(NamedTuple):
@@ -143,9 +142,7 @@ def scanner(coding: Coding) -> Any:
             for start in range(coded.starts[group], stop, panel):
                 for slot in range(0, count, tile_queries):
                     for block in range(start, min(start + panel, stop)):
-                        hit = tile(
-                            coded.codes, coded.terms, block, codes, biases, terms, slot, coded.settings, scores, masks
-                        )
+                        hit = tile(coded.codes, coded.terms, block, codes, biases, terms, slot, scores, masks)
                         while hit:
                             member = np.uint64(lowest_bit(hit))
                             hit &= hit - 1

@@ -43,7 +43,7 @@ class Shortlists(NamedTuple):
 
 
 @emitted(types.int32)
-def _bound_on_rank(guesses: Memory, start: Value, size: Value, rank: Value, spare: Value) -> Value:
+def bound_on_rank(guesses: Memory, start: Value, size: Value, rank: Value, spare: Value) -> Value:
     """A value with at least `rank` guesses at or below it, and, ties apart, at most `spare` more.
 
     Each round counts against sixteen thresholds at once, so no branch depends on the data.
@@ -92,7 +92,7 @@ def tighten(lists: Shortlists, query: int, rank: int, spare: int) -> None:
     state, power = lists.states[query], lists.power
     start, size = state.start, state.size
     if size >= rank and state.reach >= 0:
-        key = np.int32(_bound_on_rank(lists.guesses, start, size, rank, spare)).view(np.float32) + TINY_KEY
+        key = np.int32(bound_on_rank(lists.guesses, start, size, rank, spare)).view(np.float32) + TINY_KEY
         distance = math.sqrt(key) if power == 2 else key if power == 1 else key ** (1 / power)
         state.reach = min(state.reach, distance * (1 + lists.error) + state.margin)
         set_limit(state, power, lists.error)

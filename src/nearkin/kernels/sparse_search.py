@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from nearkin.kernels.compiling import helper, kernel
-from nearkin.kernels.distances import formula_named
+from nearkin.kernels.distances import of_one_pair
 from nearkin.kernels.measuring import NO_ROW
 from nearkin.kernels.selection import offer, sort_heap
 from nearkin.kernels.sparse import INFINITY_BITS, Lists, add_overlaps, add_products, bits_of, keep_largest, zero
@@ -163,7 +163,7 @@ def _passing(scores: np.ndarray, lanes: np.ndarray, least: int, rows: np.ndarray
 @cache
 def sparse_nearest(name: str) -> Any:
     """The kernel that answers the queries from `first` on, as an engine does."""
-    formula = formula_named(name)
+    formula = of_one_pair(name)
 
     @kernel(variant=name)
     def search(

@@ -8,11 +8,11 @@ interleaved in the same way.
 import operator
 from collections.abc import Callable
 from functools import partial, reduce
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 from llvmlite import ir
 
-from nearkin.kernels.emitting import F32, I32, I64, Memory, Value, loop
+from nearkin.kernels.emitting import F32, I32, I64, Memory, Value, loop, where_needed
 from nearkin.kernels.instructions import InstructionSet
 
 # A row's terms, and a query's. A row is a candidate if its score is at most GATE. Its key is then at least
@@ -22,6 +22,18 @@ GATE, BASE, SPREAD, FLAT, FACTOR, PENALTY = range(6)
 ROW_TERMS, QUERY_TERMS = 3, 8
 
 Terms = Callable[[int], Value]
+
+
+class Operands(NamedTuple):
+    """Where a tile reads. Functions of rows take the vector's place in the block, and those of queries the query's."""
+
+    words: Value
+    rows: Callable[[int, Value], Value]
+    query: Callable[[int, Value], Value]
+    row_term: Callable[[int, int], Value]
+    query_term: Callable[[int, int], Value]
+    bias: Callable[[int, Value], Value] = lambda _, span: span.like(0)
+    setting: Callable[[Value], Value] = lambda word: word.like(0)
 
 
 class Tile:
@@ -46,7 +58,7 @@ class Tile:
         self.block_rows = self.lanes * instructions.vectors
 
     def step(self, totals: list[Value], rows: Value, query: Value, setting: Value) -> list[Value]:
-        """`setting` is this word's entry in the scan's settings: a column's weight, or the power."""
+        """`setting` is the weight of this word's column, or the power."""
         raise NotImplementedError
 
     def widen(self, wide: Value, narrow: Value) -> Value:
@@ -54,6 +66,39 @@ class Tile:
 
     def score(self, totals: list[Value], row: Terms, query: Terms) -> Value:
         return totals[0].to(F32)
+
+    def scores(self, it: Operands) -> list[Value]:
+        """Each query's scores in turn, a vector of rows at a time."""
+        vectors, per_pair = range(self.instructions.vectors), self.totals_per_pair
+        pairs = [(query, vector) for query in range(self.queries) for vector in vectors]
+        first, zero = it.words.like(0), it.words.constant(0, I32, self.instructions.lanes)
+
+        def add_word(word: Value, *totals: Value) -> list[Value]:
+            rows, following = [it.rows(vector, word) for vector in vectors], []
+            for at, (query, vector) in enumerate(pairs):
+                mine = list(totals[at * per_pair : (at + 1) * per_pair])
+                following += self.step(mine, rows[vector], it.query(query, word).spread(self.lanes), it.setting(word))
+            return following
+
+        def add_span(span: Value, start: Value, stop: Value) -> list[Value]:
+            starts = [zero.like(it.bias(query, span)) if self.biased else zero for query, _ in pairs]
+            return loop(start, stop, 1, [each.view(self.narrow) for each in starts for _ in range(per_pair)], add_word)
+
+        def widen_span(start: Value, *wide: Value) -> list[Value]:
+            narrow = add_span(start / self.span, start, (start + self.span).min(it.words))
+            return [self.widen(*both) for both in zip(wide, narrow, strict=True)]
+
+        if self.span:
+            # The first span stands apart: for short rows it is the only one, and no wide total then needs a register.
+            totals = loop(self.span, it.words, self.span, widen_span(first, *[zero] * len(pairs)), widen_span)
+        else:
+            totals = add_span(first, first, it.words)
+        return [
+            self.score(
+                totals[at * per_pair : (at + 1) * per_pair], partial(it.row_term, vector), partial(it.query_term, query)
+            )
+            for at, (query, vector) in enumerate(pairs)
+        ]
 
     def emit(
         self,
@@ -64,45 +109,18 @@ class Tile:
         biases: Memory,
         query_terms: Memory,
         slot: Value,
-        settings: Memory,
         scores: Memory,
         masks: Memory,
     ) -> Value:
         """Returns a bit for each query from `slot` on that has a candidate. Its mask and scores then say which."""
-        vectors, per_pair = range(self.instructions.vectors), self.totals_per_pair
-        pairs = [(query, vector) for query in range(self.queries) for vector in vectors]
-        words = codes.size / (self.block_rows * self.word_bytes)
-        zero = slot.constant(0, I32, self.instructions.lanes)
+        vectors, size = self.instructions.vectors, self.word_bytes
 
-        def add_word(word: Value, *totals: Value) -> list[Value]:
-            first = block * codes.size + word * (self.block_rows * self.word_bytes)
-            rows = [
-                codes.load(first + vector * self.lanes * self.word_bytes, self.lanes, self.word) for vector in vectors
-            ]
-            first_query = slot * query_codes.size + word * (self.queries * self.word_bytes)
-            following = []
-            for at, (query, vector) in enumerate(pairs):
-                own = query_codes.load(first_query + query * self.word_bytes, None, self.word)
-                mine = list(totals[at * per_pair : (at + 1) * per_pair])
-                following += self.step(mine, rows[vector], own.spread(self.lanes), settings.load(word))
-            return following
+        def rows(vector: int, word: Value) -> Value:
+            at = block * codes.size + (word * self.block_rows + vector * self.lanes) * size
+            return codes.load(at, self.lanes, self.word)
 
-        def add_span(span: Value, start: Value, stop: Value) -> list[Value]:
-            starts = [
-                zero.like(biases.load((slot + query) * biases.size + span)) if self.biased else zero
-                for query, _ in pairs
-            ]
-            return loop(start, stop, 1, [each.view(self.narrow) for each in starts for _ in range(per_pair)], add_word)
-
-        def widen_span(start: Value, *wide: Value) -> list[Value]:
-            narrow = add_span(start / self.span, start, (start + self.span).min(words))
-            return [self.widen(*both) for both in zip(wide, narrow, strict=True)]
-
-        if self.span:
-            # The first span stands apart: for short rows it is the only one, and no wide total then needs a register.
-            totals = loop(self.span, words, self.span, widen_span(slot.like(0), *[zero] * len(pairs)), widen_span)
-        else:
-            totals = add_span(slot.like(0), slot.like(0), words)
+        def query_word(query: int, word: Value) -> Value:
+            return query_codes.load(slot * query_codes.size + (word * self.queries + query) * size, None, self.word)
 
         def row_term(vector: int, term: int) -> Value:
             return row_terms.load((block * ROW_TERMS + term) * self.block_rows + vector * self.lanes, self.lanes)
@@ -110,23 +128,24 @@ class Tile:
         def query_term(query: int, term: int) -> Value:
             return query_terms.load((slot + query) * QUERY_TERMS + term).spread(self.lanes)
 
-        found = [
-            self.score(
-                totals[at * per_pair : (at + 1) * per_pair], partial(row_term, vector), partial(query_term, query)
-            )
-            for at, (query, vector) in enumerate(pairs)
-        ]
-        passed = [score <= query_term(query, GATE) for score, (query, _) in zip(found, pairs, strict=True)]
-        any_passed = reduce(operator.or_, passed).bits().differs(0)
+        def bias(query: int, span: Value) -> Value:
+            return biases.load((slot + query) * biases.size + span)
 
-        def report(_: Value, hit_queries: Value) -> list[Value]:
+        found = self.scores(
+            Operands(codes.size / (self.block_rows * size), rows, query_word, row_term, query_term, bias)
+        )
+        passed = [score <= query_term(at // vectors, GATE) for at, score in enumerate(found)]
+        any_passed = reduce(operator.or_, passed).any()
+
+        def report() -> list[Value]:
+            hit_queries = slot.like(0)
             for at, score in enumerate(found):
                 scores.store(at * self.lanes, score)
             for query in range(self.queries):
-                gate, own = query_term(query, GATE), found[query * len(vectors) : (query + 1) * len(vectors)]
+                gate, own = query_term(query, GATE), found[query * vectors : (query + 1) * vectors]
                 mask = reduce(operator.or_, ((score <= gate).bits() << at * self.lanes for at, score in enumerate(own)))
                 masks.store(query, mask)
                 hit_queries |= mask.differs(0).to(I64) << query
             return [hit_queries]
 
-        return loop(0, any_passed.to(I64), 1, [slot.like(0)], report)[0]  # runs once, or never
+        return where_needed(any_passed, [slot.like(0)], report)[0]

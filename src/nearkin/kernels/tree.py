@@ -13,7 +13,7 @@ import numpy as np
 from numba import types
 
 from nearkin.kernels.compiling import helper, kernel
-from nearkin.kernels.emitting import F32, I1, I32, I64, Memory, Value, emitted, loop, lowest_bit
+from nearkin.kernels.emitting import F32, I32, I64, Memory, Value, emitted, loop, lowest_bit
 from nearkin.kernels.norms import NORMS
 from nearkin.kernels.shortlist import Shortlists, set_limit, tighten
 
@@ -177,7 +177,7 @@ def searcher(norm: str) -> Any:
         total = present.choose(total, np.inf)
         keys.store(0, total)
         nearest = total.equals(total.fold(Value.min)).bits()
-        return (present & (total <= limit)).bits(), nearest.call("llvm.cttz.i64", node.constant(1, I1))
+        return (present & (total <= limit)).bits(), nearest.trailing_zeros()
 
     @emitted(types.int64)
     def measure_leaf(points: Memory, leaf: Value, query: Memory, power: Value, limit: Value, keys: Memory) -> Value:

@@ -7,24 +7,33 @@ from nearkin.kernels.measuring import NO_ROW
 from nearkin.kernels.selection import offer, sort_heap
 
 
-@kernel
-def link_twins(words: np.ndarray, table: np.ndarray, following: np.ndarray, is_first: np.ndarray) -> None:
-    """Point each row at the next identical one, or at -1. `table` is all -1, and its length a power of two."""
-    mask = np.uint64(len(table) - 1)
-    for row in range(len(words) - 1, -1, -1):
-        code = np.uint64(0)
-        for column in range(words.shape[1]):
-            code = (code ^ (code >> np.uint64(29)) ^ np.uint64(words[row, column])) * np.uint64(0x9E3779B97F4A7C15)
-        place = (code >> np.uint64(32)) & mask
-        while table[place] >= 0:
-            other, differing = table[place], 0
-            for column in range(words.shape[1]):
-                differing += words[row, column] != words[other, column]
+@kernel(variant="any")
+def link_twins(
+    words: np.ndarray, factors: np.ndarray, table: np.ndarray, following: np.ndarray, firsts: np.ndarray
+) -> int:
+    """Point each row at the next identical one, or at -1. It lists the first of each set, and returns their number.
+
+    `table` is all zeros, with a power of two of lines. A line holds one more than a set's first row, and its latest.
+    """
+    mask, sets = np.uint64(len(table) - 1), 0
+    for row in range(np.uint64(len(words))):
+        code, own = np.uint64(0), words[row]
+        for column in range(len(own)):
+            code += np.uint64(own[column] ^ own[column] >> 15) * np.uint64(factors[column])
+        place = ((code ^ code >> np.uint64(32)) * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(32)) & mask
+        while table[place, 0]:
+            other, differing = words[np.uint64(table[place, 0] - 1)], words.dtype.type(0)
+            for column in range(len(own)):
+                differing = words.dtype.type(differing | own[column] ^ other[column])
             if not differing:
-                is_first[other] = False
                 break
             place = (place + np.uint64(1)) & mask
-        following[row], table[place] = table[place], row
+        if table[place, 0]:
+            following[np.uint32(table[place, 1])] = row
+        else:
+            table[place, 0], firsts[sets], sets = row + np.uint64(1), row, sets + 1
+        table[place, 1], following[row] = row, -1
+    return sets
 
 
 @kernel(variant="any")

@@ -10,7 +10,7 @@ import numpy as np
 from nearkin.kernels.measuring import NO_ROW
 from nearkin.search.clusters import Clusters, lateness
 from nearkin.search.engine import Answers
-from nearkin.search.geometry import sample_rows
+from nearkin.search.sampling import sample_rows
 
 SAMPLE_QUERIES = 500
 _SAMPLE_LIFETIME = 200_000  # queries, after which they may have drifted
@@ -89,7 +89,7 @@ class Approximate:
         to_centres, groups = clusters.nearest_groups(clusters.embedded(sample), clusters.count)
         places = np.take_along_axis(np.argsort(groups, axis=1), clusters.homes_of(truth.rows).astype(np.int64), axis=1)
         # A search judges lateness by a reach that is at least this, and so can only visit more.
-        late = lateness(to_centres, clusters.stock.geometry.reach(truth.distances[:, -1]))
+        late = lateness(to_centres, clusters.stock.embedding.reach(truth.distances[:, -1]))
 
         def least_enough(needs: np.ndarray, recall: float) -> float:
             def is_enough(limit: float) -> bool:

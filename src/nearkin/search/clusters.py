@@ -12,9 +12,10 @@ import numpy as np
 from nearkin.kernels.codings import Coding
 from nearkin.kernels.grouping import order_by_label, visit_filter
 from nearkin.search.engine import Answers, Engine
-from nearkin.search.geometry import sample_rows
+from nearkin.search.sampling import sample_rows
 from nearkin.search.scan import Scan
-from nearkin.search.screening import Batch, Screening, Stock
+from nearkin.search.screening import Batch, Screening
+from nearkin.search.stock import Stock
 from nearkin.threads import run, slices
 
 CLUSTERED_NORMS = {"squares": ("euclidean", 2), "gaps": ("manhattan", 1), "widest": ("chebyshev", np.inf)}
@@ -45,10 +46,7 @@ class Clusters(Scan):
 
     def _group(self) -> tuple[Callable[[int], np.ndarray], np.ndarray, np.ndarray]:
         stock = self.stock
-        sample, _ = stock.geometry.embed(
-            stock.data,
-            stock.rows(sample_rows(len(stock), _SAMPLE_PER_GROUP_AND_ROUND * (self._rounds + 1) * self.count)),
-        )
+        sample, _ = stock.embed(sample_rows(len(stock), _SAMPLE_PER_GROUP_AND_ROUND * (self._rounds + 1) * self.count))
         centres = sample[sample_rows(len(sample), self.count)]
         for _ in range(self._rounds):
             self._to_centres = self._euclidean_engine(centres)
@@ -80,7 +78,7 @@ class Clusters(Scan):
         return np.concatenate(run(find_block, blocks, self.stock.threads, "Grouping"))
 
     def embedded(self, rows: np.ndarray) -> np.ndarray:
-        return self.stock.geometry.embed(rows.astype(float, order="C"), np.arange(len(rows)))[0]
+        return self.stock.embedding.embed(rows.astype(float, order="C"), np.arange(len(rows)))[0]
 
     def homes_of(self, rows: np.ndarray) -> np.ndarray:
         return self._homes[rows if self.stock.members is None else np.searchsorted(self.stock.members, rows)]

@@ -1,11 +1,14 @@
 """What every engine offers, and how their answers combine."""
 
+import math
 from collections.abc import Iterable
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from nearkin.kernels.measuring import NO_ROW, merge_answers
+
+NO_ROWS = np.zeros(0, np.int32)
 
 
 class Answers(NamedTuple):
@@ -53,9 +56,23 @@ def merged(parts: Iterable[Answers]) -> Answers:
     return best
 
 
+_NO_LIMITS = np.full(4096, np.inf)
+
+
+def no_limits(count: int) -> np.ndarray:
+    """Infinite radii, which engines leave unchanged."""
+    return _NO_LIMITS[:count] if count <= len(_NO_LIMITS) else np.full(count, np.inf)
+
+
 _EVERY_ROW = np.zeros(0, bool)
 
 
 def as_mask(allowed: np.ndarray | None) -> np.ndarray:
     """Kernels take an empty mask for "every row", which saves compiling each twice."""
     return _EVERY_ROW if allowed is None else allowed
+
+
+def aligned(shape: tuple[int, ...], dtype: type) -> np.ndarray:
+    """An empty array that starts on a cache line, so that no vector load straddles two."""
+    raw = np.empty(math.prod(shape) * np.dtype(dtype).itemsize + 64, np.uint8)
+    return np.ndarray(shape, dtype, raw, -raw.ctypes.data % 64)

@@ -14,7 +14,7 @@ from nearkin.errors import InputError, ModelFileError
 from nearkin.kernels.measuring import NO_ROW, drop_own_rows
 from nearkin.search import inputs, saving
 from nearkin.search.deferred import Deferred
-from nearkin.search.engine import Answers, Engine, merged
+from nearkin.search.engine import Answers, Engine, merged, no_limits
 from nearkin.search.gathering import Gathering, check_size
 from nearkin.search.metrics import Hamming, Precomputed, make_metric
 from nearkin.search.planner import engine_for
@@ -78,7 +78,7 @@ class Index:
         device: str = "cpu",
     ) -> None:
         self._settings = Settings(threads, recall, engine, device)
-        if isinstance(data, str | os.PathLike):
+        if type(data) is not np.ndarray and isinstance(data, str | os.PathLike):
             data = inputs.open_vectors(Path(data))
         matrix = inputs.as_matrix(data, "data")
         if 0 in matrix.shape:
@@ -127,9 +127,15 @@ class Index:
         Equally distant rows come in order of their numbers. With `queries=None`, each stored row is a query, and is
         left out of its own answer. `allowed`, a mask or a list of row numbers, limits which rows may be returned.
         """
-        search = _Search(self, queries, allowed)
-        k = search.checked_k(k)
-        distances, rows = search.nearest(None, k, np.full(search.count, np.inf))
+        segments = self._segments
+        if type(queries) is np.ndarray and allowed is None and len(segments) == 1 and len(queries):
+            # The usual call takes the short way, because Python's share of a small search is most of its time.
+            queries, k = self._admit(queries, "queries"), inputs.as_k(k, len(segments[0]), "rows")
+            check_size(queries.shape[0] * k)
+            distances, rows = segments[0].nearest(queries, k, no_limits(queries.shape[0]), None)
+        else:
+            search = _Search(self, queries, allowed)
+            distances, rows = search.nearest(None, search.checked_k(k), no_limits(search.count))
         return distances, rows
 
     def search_with_ties(self, queries: Any, k: int, *, allowed: Any = None) -> tuple[Ragged, Ragged]:
@@ -137,7 +143,7 @@ class Index:
         search = _Search(self, queries, allowed)
         k = search.checked_k(k)
         spare = 1 + min(k // 4 + 3, 16)  # enough to hold a small tie without searching again
-        answers = search.nearest(None, k + spare, np.full(search.count, np.inf))
+        answers = search.nearest(None, k + spare, no_limits(search.count))
         radii = answers.distances[:, k - 1]
         lengths = np.count_nonzero((answers.distances <= radii[:, None]) & (answers.rows != NO_ROW), axis=1)
         crowded = np.flatnonzero(lengths == k + spare)

@@ -4,6 +4,7 @@ import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from numbers import Integral
 from pathlib import Path
 from typing import Any
@@ -11,17 +12,23 @@ from typing import Any
 import numpy as np
 
 from nearkin.errors import InputError
-from nearkin.threads import run, slices
+from nearkin.forks import require_convertible
+from nearkin.kernels.checking import are_within
+from nearkin.threads import run, slices, thread_count
 
 LARGEST = 1e150  # sums of squared differences stay inside float64
 LARGEST_WHOLE_FLOAT = 2**53
 _LONGEST_SPARSE_SIDE = 2**31 - 1
-_CELLS_PER_TASK = 1 << 18
-_CELLS_WORTH_THREADS = 1 << 20
+_BYTES_PER_TASK = 1 << 22
+_BYTES_WORTH_A_THREAD = 1 << 20
 
 
 def is_sparse(values: Any) -> bool:
-    return "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(values)
+    return (
+        type(values) is not np.ndarray
+        and "scipy.sparse" in sys.modules
+        and sys.modules["scipy.sparse"].issparse(values)
+    )
 
 
 def is_on_disk(values: Any) -> bool:
@@ -63,6 +70,13 @@ def open_vectors(path: Path) -> np.ndarray:
 
 def as_matrix(values: Any, what: str, columns: int | None = None) -> Any:
     """A two-dimensional array of real numbers, or canonical CSR, copied only where that is needed to make it one."""
+    if (
+        type(values) is np.ndarray
+        and values.ndim == 2
+        and values.dtype.kind in "biuf"
+        and columns in (None, values.shape[1])
+    ):
+        return values
     values = settled(values)
     if is_dask(values) or is_sparse(values):
         _check_real(matrix := values, what)
@@ -91,6 +105,7 @@ def from_tensor(values: Any) -> Any:
 
 
 def _as_array(values: Any, what: str) -> np.ndarray:
+    require_convertible(values)
     values = from_tensor(values)
     if "numpy.ma" in sys.modules and np.ma.is_masked(values):
         values = values.astype(float).filled(np.nan)
@@ -131,38 +146,57 @@ def stored_dtype(matrix: np.ndarray, whole_codes: bool) -> np.dtype:
     may_be_huge = whole_codes and matrix.dtype.kind in "iu" and matrix.itemsize == 8 and matrix.size
     if may_be_huge and max(int(matrix.max()), -int(matrix.min())) > LARGEST_WHOLE_FLOAT:
         return np.dtype(np.int64)
-    return next((np.dtype(kind) for kind in (np.uint8, np.float32) if np.can_cast(matrix.dtype, kind)), np.dtype(float))
+    return _narrowest_for(matrix.dtype)
+
+
+@cache
+def _narrowest_for(dtype: np.dtype) -> np.dtype:
+    return next((np.dtype(kind) for kind in (np.uint8, np.float32) if np.can_cast(dtype, kind)), np.dtype(float))
 
 
 def checked(matrix: Any, what: str, *, gaps: bool, copy_as: np.dtype | None = None, threads: int | None = None) -> Any:
     """Refuse infinity, huge values and, unless `gaps` are allowed, NaN. With `copy_as`, return a copy of that type."""
     if is_sparse(matrix):
-        at = _first_fault(matrix.data, gaps)
-        if at is not None:
+        values = matrix.data[None]
+        if not _pass_quickly(values, None) and (at := _first_fault(values, gaps)) is not None:
             _refuse(matrix.data[at], int(np.searchsorted(matrix.indptr, at, "right")) - 1, matrix.indices[at], what)
         return matrix
-    result = matrix if copy_as is None else np.empty(matrix.shape, copy_as)
+    copy = None if copy_as is None else np.empty(matrix.shape, copy_as)
+    if matrix.nbytes < 2 * _BYTES_WORTH_A_THREAD:
+        _check_rows(matrix, copy, 0, what, gaps)
+    elif copy is not None or matrix.dtype.kind == "f":
+        shares = min(thread_count(threads), matrix.nbytes // _BYTES_WORTH_A_THREAD)
+        parts = slices(len(matrix), -(-len(matrix) // (-(-matrix.nbytes // (_BYTES_PER_TASK * shares)) * shares)))
+        run(
+            lambda part: _check_rows(matrix[part], copy if copy is None else copy[part], part.start, what, gaps),
+            parts,
+            shares,
+        )
+    return matrix if copy is None else copy
 
-    def check_block(block: slice) -> None:
-        at = _first_fault(matrix[block], gaps)
-        if at is not None:
-            row, column = divmod(at, matrix.shape[1])
-            _refuse(matrix[block][row, column], block.start + row, column, what)
-        if copy_as is not None:
-            result[block] = matrix[block]  # while the block is in the cache
 
-    blocks = slices(len(matrix), max(1, _CELLS_PER_TASK // max(1, matrix.shape[1])))
-    if blocks:
-        run(check_block, blocks, threads if matrix.size >= _CELLS_WORTH_THREADS else 1)
-    return result
+def _check_rows(rows: np.ndarray, copy: np.ndarray | None, first: int, what: str, gaps: bool) -> None:
+    if not _pass_quickly(rows, copy) and (at := _first_fault(rows, gaps)) is not None:
+        row, column = divmod(at, rows.shape[1])
+        _refuse(rows[row, column], first + row, column, what)
+
+
+def _pass_quickly(rows: np.ndarray, copy: np.ndarray | None) -> bool:
+    """Fill the copy, and say whether all values are finite and small enough."""
+    dtype = rows.dtype
+    if dtype.kind != "f":
+        if copy is not None:
+            copy[:] = rows.view(np.uint8) if dtype.kind == "b" else rows  # as bytes, they are copied far sooner
+        return True
+    if dtype != (_narrowest_for(dtype) if copy is None else copy.dtype) or not rows.flags.carray:
+        converted = np.empty(rows.shape, _narrowest_for(dtype)) if copy is None else copy
+        with np.errstate(over="ignore"):
+            converted[:] = rows
+        rows = converted
+    return are_within(rows, LARGEST, rows if copy is None else copy)
 
 
 def _first_fault(values: np.ndarray, gaps: bool) -> int | None:
-    if values.dtype.kind != "f" or not values.size:
-        return None
-    least, most = (np.fmin, np.fmax) if gaps else (np.minimum, np.maximum)
-    if float(least.reduce(values, None)) >= -LARGEST and float(most.reduce(values, None)) <= LARGEST:
-        return None
     faults = np.abs(values) > np.float64(LARGEST)
     if not gaps:
         faults |= np.isnan(values)
@@ -188,7 +222,7 @@ def numbering(numbers: range | np.ndarray) -> Iterator[None]:
 
 
 def as_k(k: Any, available: int, which: str) -> int:
-    if not isinstance(k, Integral) or isinstance(k, bool) or int(k) < 1:
+    if (type(k) is not int and (not isinstance(k, Integral) or isinstance(k, bool))) or int(k) < 1:
         raise InputError(f"k must be a whole number of at least 1, not {k!r}.")
     if int(k) > available:
         raise InputError(f"k is {k}, but there are only {available} {which}. Ask for fewer neighbours.")

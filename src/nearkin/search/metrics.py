@@ -4,15 +4,17 @@ A metric that gives a `Geometry` can be screened and pruned. Any other is measur
 """
 
 from collections.abc import Callable
+from functools import cached_property, lru_cache
 from numbers import Real
 from typing import Any, ClassVar
 
 import numpy as np
 
 from nearkin.errors import InputError
-from nearkin.search.geometry import Geometry, sample_of
+from nearkin.search.geometry import Geometry, Span
 from nearkin.search.inputs import LARGEST, is_sparse
 from nearkin.search.moments import spread
+from nearkin.search.sampling import sample_of
 
 _ROUNDING = 2.0**-52
 _SMALLEST = 1 / LARGEST
@@ -22,13 +24,15 @@ class Metric:
     """`weights` (a matrix, whose first line is the column weights) and `number` are the formula's arguments."""
 
     formula: ClassVar[str]
+    cost = 0.42  # in CPU cycles, of measuring one column
     takes_weights: ClassVar[bool] = True
     takes_gaps: ClassVar[bool] = False
     parameter_names: ClassVar[tuple[str, ...]] = ()
 
     def __init__(self, data: Any, feature_weights: np.ndarray | None, **parameters: Any) -> None:
         self.weighted = feature_weights is not None
-        self.weights = np.ones((1, data.shape[1])) if feature_weights is None else feature_weights[None]
+        self.columns = data.shape[1]
+        self.weights = np.ones((1, self.columns)) if feature_weights is None else feature_weights[None]
         self.number = float(self.weights.sum())
         self.parameters = parameters  # as given or estimated: enough to make this metric again
 
@@ -42,51 +46,62 @@ class Metric:
     def formula_for(self, exact_queries: np.ndarray) -> str:
         return self.formula
 
-    def geometry(self, data: np.ndarray) -> Geometry | None:
+    @cached_property
+    def geometry(self) -> Geometry | None:
         return None
+
+    def geometry_for(self, data: np.ndarray) -> Geometry | None:
+        return self.geometry
+
+    def _stretch(self, power: float) -> np.ndarray | None:
+        """The factors that do a weight's work under a norm of this power."""
+        return self.weights[0] ** (1 / power) if self.weighted else None
 
 
 class Euclidean(Metric):
     formula = "euclidean"
 
-    def geometry(self, data: np.ndarray) -> Geometry | None:
-        return Geometry(data, "squares", 2, np.sqrt(self.weights[0]))
+    @cached_property
+    def geometry(self) -> Geometry | None:
+        return Geometry(self.columns, "squares", 2, self._stretch(2))
 
 
 class SquaredEuclidean(Metric):
     formula = "sqeuclidean"
 
-    def geometry(self, data: np.ndarray) -> Geometry | None:
-        return Geometry(
-            data, "squares", 2, np.sqrt(self.weights[0]), span=lambda squared: np.sqrt(squared + _SMALLEST**2)
-        )
+    @cached_property
+    def geometry(self) -> Geometry | None:
+        return Geometry(self.columns, "squares", 2, self._stretch(2), span=Span(1.0, _SMALLEST**2, 0.5))
 
 
 class Manhattan(Metric):
     formula = "manhattan"
 
-    def geometry(self, data: np.ndarray) -> Geometry | None:
-        return Geometry(data, "gaps", 1, self.weights[0])
+    @cached_property
+    def geometry(self) -> Geometry | None:
+        return Geometry(self.columns, "gaps", 1, self._stretch(1))
 
 
 class Chebyshev(Metric):
     formula = "chebyshev"
 
-    def geometry(self, data: np.ndarray) -> Geometry | None:
-        return Geometry(data, "widest", 1, self.weights[0])
+    @cached_property
+    def geometry(self) -> Geometry | None:
+        return Geometry(self.columns, "widest", 1, self._stretch(1))
 
 
 class Minkowski(Metric):
-    formula = "minkowski"
+    formula, cost = "minkowski", 50.0
     parameter_names = ("p",)
 
     def __init__(self, data: Any, feature_weights: np.ndarray | None, p: float) -> None:
         super().__init__(data, feature_weights, p=p)
         self.number = float(p)
 
-    def geometry(self, data: np.ndarray) -> Geometry | None:
+    @cached_property
+    def geometry(self) -> Geometry | None:
         p = self.number
-        return Geometry(data, "powers", p, self.weights[0] ** (1 / p)) if p >= 1 else None  # below 1 it is no norm
+        return Geometry(self.columns, "powers", p, self._stretch(p)) if p >= 1 else None  # below 1 it is no norm
 
 
 class StandardisedEuclidean(Euclidean):
@@ -117,13 +132,14 @@ class Mahalanobis(Metric):
             VI = np.linalg.pinv(balanced, hermitian=True, rtol=1e-12) / np.outer(sizes, sizes)
         inverse = _as_parameter(VI, "VI", square)
         super().__init__(data, None, VI=inverse)
+        self.cost = 0.42 * self.columns + 4
         balanced, sizes = _balanced(inverse)
         stretches, axes = np.linalg.eigh(balanced)
         if stretches[0] < -1e-8 * abs(stretches[-1]):
             raise InputError("The Mahalanobis matrix must be positive semi-definite, as a covariance matrix is.")
         self.weights = np.ascontiguousarray(np.sqrt(stretches.clip(0))[:, None] * axes.T * sizes)
 
-    def geometry(self, data: np.ndarray) -> Geometry | None:
+    def geometry_for(self, data: np.ndarray) -> Geometry | None:
         sample = sample_of(data)
         centre, whitening = np.median(sample, axis=0), self.weights.T
         # Whitening can cancel, so its error follows the size of the terms, and not of their sum.
@@ -132,13 +148,13 @@ class Mahalanobis(Metric):
 
         def whiten(rows: np.ndarray) -> np.ndarray:
             centred = rows - centre
-            return np.where((np.abs(centred) @ error_per_unit <= most)[:, None], centred @ whitening, np.inf)
+            return np.where((np.abs(centred) @ error_per_unit <= most)[:, None], centred @ whitening, np.nan)
 
-        return Geometry(data, "squares", 2, np.ones(len(centre)), prepare=whiten, span=lambda radii: radii + 2 * most)
+        return Geometry(self.columns, "squares", 2, prepare=whiten, span=Span(1.0, 2 * most))
 
 
 class Cosine(Metric):
-    formula = "cosine"
+    formula, cost = "cosine", 0.7
 
     def __init__(self, data: Any, feature_weights: np.ndarray | None) -> None:
         if feature_weights is not None:  # only their ratios matter, and large ones would overflow
@@ -154,21 +170,22 @@ class Cosine(Metric):
                         f"Row {row} of the {what} is too small to square. Rescale it to above {_SMALLEST:g}."
                     )
 
-    def geometry(self, data: np.ndarray) -> Geometry | None:
-        rounding = 8 * (data.shape[1] + 8) * _ROUNDING  # the formula's error is absolute, not relative
+    @cached_property
+    def geometry(self) -> Geometry | None:
+        rounding = 8 * (self.columns + 8) * _ROUNDING  # the formula's error is absolute, not relative
         total_weight = self.number if self.formula == "correlation" else np.inf
         return Geometry(
-            data,
+            self.columns,
             "squares",
             2,
-            np.sqrt(self.weights[0]),
+            self._stretch(2),
             sphere=(self.weights, total_weight),
-            span=lambda radii: np.sqrt(2 * radii + rounding),
+            span=Span(2.0, rounding, 0.5),
         )
 
 
 class Correlation(Cosine):
-    formula = "correlation"
+    formula, cost = "correlation", 1.3
 
     def check(self, rows: Any, what: str) -> None:
         counted = _dense(rows, "correlation")[:, self.weights[0] > 0] if self.weighted or is_sparse(rows) else rows
@@ -180,8 +197,21 @@ class Correlation(Cosine):
             )
 
 
+class _Chord(Span):
+    """A chord is at most its angle, but a shortlist's promise needs the closer bound."""
+
+    def __call__(self, radii: np.ndarray) -> np.ndarray:
+        return 2 * np.sin(np.minimum(radii, np.pi) / 2) + self.floor
+
+
+def _on_globe(rows: np.ndarray) -> np.ndarray:
+    north, east = rows.T.astype(float, order="C")
+    ring = np.cos(north)
+    return np.column_stack([ring * np.cos(east), ring * np.sin(east), np.sin(north)])
+
+
 class Haversine(Metric):
-    formula = "haversine"
+    formula, cost = "haversine", 60.0
     takes_weights = False
 
     def check(self, rows: Any, what: str) -> None:
@@ -198,17 +228,10 @@ class Haversine(Metric):
                 "but haversine expects radians. Convert degrees with numpy.radians."
             )
 
-    def geometry(self, data: np.ndarray) -> Geometry | None:
-        def on_sphere(rows: np.ndarray) -> np.ndarray:
-            north, east = rows.T.astype(float, order="C")
-            ring = np.cos(north)
-            return np.column_stack([ring * np.cos(east), ring * np.sin(east), np.sin(north)])
-
-        def chord(angles: np.ndarray) -> np.ndarray:
-            # Just past a pole, which float32 can be, the formula's two terms cancel.
-            return 2 * np.sin(np.minimum(angles, np.pi) / 2) + 1e-12
-
-        return Geometry(data, "squares", 2, np.ones(3), prepare=on_sphere, span=chord)
+    @cached_property
+    def geometry(self) -> Geometry | None:
+        # Just past a pole, which float32 can be, the formula's two terms cancel.
+        return Geometry(3, "squares", 2, prepare=_on_globe, span=_Chord(1.0, 1e-12))
 
 
 class Hamming(Metric):
@@ -226,31 +249,45 @@ class Hamming(Metric):
     def formula_for(self, exact_queries: np.ndarray) -> str:
         return "byte_hamming" if exact_queries.dtype == np.uint8 else self.formula
 
-    def geometry(self, data: np.ndarray) -> Geometry | None:
+    @cached_property
+    def geometry(self) -> Geometry | None:
         if self.weighted:
-            return Geometry(data, "weighted_codes", 1, column_weights=self.weights[0] / self.number)
-        sample = sample_of(data)
-        norm = "bits" if ((sample == 0) | (sample == 1)).all() else "codes"
-        return Geometry(data, norm, 1, span=lambda shares: shares * self.number)
+            return Geometry(self.columns, "weighted_codes", 1, self.weights[0] / self.number)
+        return Geometry(self.columns, "codes", 1, span=Span(self.number))
+
+    @cached_property
+    def _geometry_of_bits(self) -> Geometry:
+        return Geometry(self.columns, "bits", 1, span=Span(self.number))
+
+    def geometry_for(self, data: np.ndarray) -> Geometry | None:
+        sample = data[:: len(data) // 17 + 1 | 1]
+        are_bits = (
+            not sample.tobytes().translate(None, b"\0\1")
+            if data.dtype == np.uint8
+            else np.array_equal(sample, sample != 0)
+        )
+        return self._geometry_of_bits if are_bits and not self.weighted else self.geometry
 
 
 class Jaccard(Metric):
-    formula = "jaccard"
+    formula, cost = "jaccard", 0.9
 
-    def geometry(self, data: np.ndarray) -> Geometry | None:
-        return None if self.weighted else Geometry(data, "sets", 1)
+    @cached_property
+    def geometry(self) -> Geometry | None:
+        return None if self.weighted else Geometry(self.columns, "sets", 1)
 
 
 class NanEuclidean(Metric):
-    formula = "nan_euclidean"
+    formula, cost = "nan_euclidean", 0.8
     takes_gaps = True
 
-    def geometry(self, data: np.ndarray) -> Geometry | None:
-        return None if self.weighted else Geometry(data, "present", 2, self.weights[0])
+    @cached_property
+    def geometry(self) -> Geometry | None:
+        return None if self.weighted else Geometry(self.columns, "present", 2)
 
 
 class Gower(Metric):
-    formula = "gower"
+    formula, cost = "gower", 1.4
     takes_gaps = True
     parameter_names = ("ranges",)
 
@@ -308,6 +345,7 @@ _BY_NAME: dict[str, type[Metric]] = {
     "nan_euclidean": NanEuclidean,
     "gower": Gower,
 }
+_NEED_NOTHING = {name for name, kind in _BY_NAME.items() if not kind.parameter_names}
 _ALIASES = {"l2": "euclidean", "l1": "manhattan", "cityblock": "manhattan", "infinity": "chebyshev", "p": "minkowski"}
 _MINKOWSKI_CASES = {1: "manhattan", 2: "euclidean", np.inf: "chebyshev"}
 SCIPY_METRICS = (
@@ -320,6 +358,15 @@ def make_metric(
     name: Any, data: Any, p: float | None, feature_weights: Any, parameters: dict[str, Any] | None
 ) -> Metric:
     """The metric that these settings name. What it must estimate, it estimates from `data`."""
+    if (
+        p is None
+        and feature_weights is None
+        and not parameters
+        and isinstance(name, str)
+        and name in _NEED_NOTHING
+        and data.shape[1] < 10_000
+    ):
+        return _plain_metric(name, data.shape[1])
     parameters = dict(parameters or {})
     if callable(name):
         return CallersOwn(data, _as_weights(feature_weights, data, CallersOwn, "A function"), name, **parameters)
@@ -344,6 +391,12 @@ def make_metric(
     for unknown in parameters.keys() - kind.parameter_names:
         raise InputError(f"The metric {name} takes no parameter {unknown!r}. Remove it from metric_params.")
     return kind(data, _as_weights(feature_weights, data, kind, name), **parameters)
+
+
+@lru_cache(maxsize=32)
+def _plain_metric(name: str, columns: int) -> Metric:
+    """Shared between indexes, because making a metric and its geometry takes as long as a small search."""
+    return _BY_NAME[name](np.empty((0, columns)), None)
 
 
 def name_of(metric: Metric) -> str:

@@ -6,17 +6,18 @@ fair sample and no order of storage can make the scan slow. `clusters.py` groups
 
 import copy
 from collections.abc import Callable
+from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
 
 from nearkin.kernels.codings import PADDING, Coding
-from nearkin.kernels.norms import ROUNDING_PER_LENGTH, key_error
 from nearkin.kernels.scan import CodedRows, Slots, row_coder, scanner
 from nearkin.kernels.tiles import QUERY_TERMS, ROW_TERMS
-from nearkin.search.engine import Answers, Engine, merged
-from nearkin.search.plain import Plain
-from nearkin.search.screening import Batch, Screening, Stock, aligned
+from nearkin.search.direct import Direct
+from nearkin.search.engine import Answers, Engine, aligned, merged
+from nearkin.search.screening import Batch, Screening
+from nearkin.search.stock import Stock
 from nearkin.threads import checkpoint, run, slices, thread_count
 
 _WORDS_PER_CALL = 1 << 29  # about a tenth of a second
@@ -24,6 +25,7 @@ _WORDS_WORTH_A_THREAD = 1 << 19
 
 
 class Scan(Screening):
+    error, most_listed = 2.0**-20, 1 / 16
     visits: int | None = None  # the most groups that a query visits, in an approximate search
 
     def __init__(self, stock: Stock, coding: Coding, fallback: Callable[[int], Engine]) -> None:
@@ -31,11 +33,9 @@ class Scan(Screening):
         geometry, self._coding = stock.geometry, coding
         self.width = -(-geometry.columns // PADDING) * PADDING
         self._words = -(-geometry.columns // coding.columns_per_word)
-        self.error = key_error(geometry.norm, geometry.columns) if not coding.is_compact else 2.0**-20
-        self.rounding = (2.0**-44 if coding.is_compact else ROUNDING_PER_LENGTH) * geometry.error_per_length
+        self.rounding = 2.0**-44 * geometry.error_per_length
         self.most_queries = int(np.clip((1 << 18) // self.width, 60, 1020))
         self.least_queries = max(coding.queries, _WORDS_WORTH_A_THREAD // ((len(stock) + 2000) * (self._words + 3)))
-        self.most_listed = 1 / 8 if coding.is_compact else 1 / 2
         self.headroom = 384 + min(len(stock) // 128, 1024)
         self._scan = scanner(coding)
         self._coded = self._code(*self._group())
@@ -53,9 +53,8 @@ class Scan(Screening):
         """Called with each group's embedded rows, while they are at hand."""
 
     def _code(self, positions_of: Callable[[int], np.ndarray], sizes: np.ndarray, centres: np.ndarray) -> CodedRows:
-        stock, coding, geometry = self.stock, self._coding, self.stock.geometry
+        stock, coding = self.stock, self._coding
         starts = np.concatenate([[0], np.cumsum(-(-sizes // coding.block_rows))])
-        settings = np.full(self._words, geometry.power) if geometry.column_weights is None else geometry.column_weights
         coded = CodedRows(
             starts,
             aligned((starts[-1], self._words * coding.word_bytes * coding.block_rows), np.uint8),
@@ -63,14 +62,13 @@ class Scan(Screening):
             np.full((starts[-1], coding.block_rows), -1, np.int32),
             centres if coding.keeps_centre else centres.copy(),
             np.zeros(len(sizes), np.float32),
-            settings.astype(np.float32),
         )
 
         def code_group(group: int) -> np.ndarray:
             rows = stock.rows(positions_of(group))
             if not len(rows):
                 return rows
-            vectors, lengths = geometry.embed(stock.data, rows, self.width)
+            vectors, lengths = self.stock.embedding.embed(stock.data, rows, self.width)
             coded.origins[group], coded.steps[group] = coding.frame(vectors, centres[group])
             coded.rows[starts[group] :].reshape(-1)[: len(rows)] = np.where(lengths < np.inf, rows, -1)
             row_coder(coding)(coded, group, vectors, self._slots(1))
@@ -110,7 +108,7 @@ class Scan(Screening):
             self._coded.rows[self._coded.starts[groups[0]] : self._coded.starts[groups[-1] + 1]],
             share.strays,
         )
-        share._fallback = lambda _: Plain(stock.data, stock.metric, 1, np.union1d(rows[rows >= 0], strays))
+        share._fallback = lambda _: Direct(replace(stock, members=np.union1d(rows[rows >= 0], strays)))
         return share
 
     def fill(self, batch: Batch) -> None:

@@ -1,37 +1,18 @@
 """What the screening engines share: propose candidates, measure them exactly, check the promise, and try again."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
+from nearkin.kernels.measuring import bench_needed, shortlisted
 from nearkin.kernels.shortlist import SPARE_PLACES, STATE, Shortlists
-from nearkin.search.engine import Answers, Engine, as_mask
-from nearkin.search.geometry import Geometry
-from nearkin.search.metrics import Metric
-from nearkin.search.plain import NO_ROWS, measure
+from nearkin.search.engine import NO_ROWS, Answers, Engine, as_mask
+from nearkin.search.stock import Stock
 from nearkin.threads import run, slices, thread_count
 
 _PLACES_PER_THREAD = 1 << 21  # of 12 bytes
 _PILOT_QUERIES = 128
-
-
-@dataclass(frozen=True)
-class Stock:
-    """The rows that an engine searches: `members` of the data, ascending, or all of it."""
-
-    data: np.ndarray
-    metric: Metric
-    geometry: Geometry
-    threads: int | None
-    members: np.ndarray | None = None
-
-    def __len__(self) -> int:
-        return len(self.data if self.members is None else self.members)
-
-    def rows(self, positions: np.ndarray) -> np.ndarray:
-        return positions if self.members is None else self.members[positions].astype(np.int64)
 
 
 class Effort(NamedTuple):
@@ -62,7 +43,7 @@ class Screening:
 
     def __init__(self, stock: Stock, fallback: Callable[[int], Engine]) -> None:
         self.stock, self._fallback = stock, fallback
-        self._floor = float(stock.geometry.reach(np.zeros(1))[0])
+        self._floor = float(stock.embedding.reach(np.zeros(1))[0])
 
     def fill(self, batch: Batch) -> None:
         raise NotImplementedError
@@ -75,16 +56,16 @@ class Screening:
         rows = len(self.stock)
         most = 3 * k + 128 + int(rows * self.most_listed)
         capacity = min(4 * k + 2 * self.stock.geometry.columns + self.headroom, most)
+        given_up: list[np.ndarray] = []
         has_pilot = len(order) > 8 * _PILOT_QUERIES and rows > 16 * capacity
-        given_up = []
-        for wave in np.split(order, [_PILOT_QUERIES]) if has_pilot else [order]:
-            pending, effort = wave, Effort(capacity)
-            while len(pending) and effort.capacity <= most and effort.retries < 4:
-                pending, crowded = self._attempt(queries, pending, radii, allowed, effort, answers)
-                larger = min(4 * effort.capacity, most) if effort.capacity < most else most + 1
-                effort = Effort(larger if crowded else effort.capacity, effort.retries + 1)
-                if 4 * crowded > len(wave):
-                    capacity = larger
+        for pending in np.split(order, [_PILOT_QUERIES]) if has_pilot else [order]:
+            wave, room = len(pending), capacity
+            for retries in range(0 if given_up and 2 * len(given_up[0]) > _PILOT_QUERIES else 4):
+                pending, crowded = self._attempt(queries, pending, radii, allowed, Effort(room, retries), answers)
+                if not len(pending) or (crowded and room == most):
+                    break
+                room = min(4 * room, most) if crowded else room
+                capacity = room if 4 * crowded > wave else capacity  # the next wave starts with what most needed
             given_up.append(pending)
         pending = np.concatenate(given_up)
         if len(pending):
@@ -101,19 +82,32 @@ class Screening:
         answers: Answers,
     ) -> tuple[np.ndarray, int]:
         """Answer these lines. Returns those whose answers are not proven, and how many of their lists overflowed."""
-        stock, k = self.stock, answers.rows.shape[1]
+        stock, metric, k = self.stock, self.stock.metric, answers.rows.shape[1]
         strays = self.strays if allowed is None else self.strays[allowed[self.strays]]
 
         def attempt_batch(batch: slice) -> tuple[np.ndarray, int]:
             own = lines[batch]
-            exact, bounds = stock.metric.exact(queries.take(own, axis=0), stock.data), radii[own]
+            exact, bounds = metric.exact(queries.take(own, axis=0), stock.data), radii[own]
             prepared = self.prepare(exact, k, bounds, as_mask(allowed), effort)
             self.fill(prepared)
             states = prepared.lists.states
             spans = states.view(np.int64).reshape(len(own), -1)  # a state begins with its start and size
-            measure(stock.data, stock.metric, prepared.lists.rows, spans, strays, exact, own, bounds, answers)
+            bench = np.empty(bench_needed(k), np.int64)
+            shortlisted(metric.formula_for(exact))(
+                stock.data,
+                prepared.lists.rows,
+                spans,
+                strays,
+                exact,
+                own,
+                metric.weights,
+                metric.number,
+                bench,
+                bounds,
+                *answers,
+            )
             radii[own] = bounds
-            return own[stock.geometry.reach(bounds) > states["reach"]], int(np.count_nonzero(states["reach"] < 0))
+            return own[stock.embedding.reach(bounds) > states["reach"]], int(np.count_nonzero(states["reach"] < 0))
 
         most = max(1, min(self.most_queries, _PLACES_PER_THREAD // effort.capacity))
         if len(lines) <= min(most, self.least_queries):
@@ -126,11 +120,11 @@ class Screening:
 
     def prepare(self, queries: np.ndarray, k: int, radii: np.ndarray, allowed: np.ndarray, effort: Effort) -> Batch:
         geometry, count, room = self.stock.geometry, len(queries), effort.capacity + SPARE_PLACES
-        vectors, lengths = geometry.embed(queries, np.arange(count), self.width)
+        vectors, lengths = self.stock.embedding.embed(queries, np.arange(count), self.width)
         states = np.zeros(count, STATE)
         states["start"] = np.arange(0, count * room, room)
         states["trigger"] = min(k + k // 2, effort.capacity)
-        states["reach"] = np.where(lengths < np.inf, geometry.reach(radii), -1)
+        states["reach"] = np.where(lengths < np.inf, self.stock.embedding.reach(radii), -1)
         states["margin"] = lengths * self.rounding + self._floor if self.rounding else self._floor
         lower, guesses, rows = np.empty((3, count * room), np.int32)
         rank = k if effort.retries < 2 else max(k, effort.capacity // 2)
@@ -138,10 +132,3 @@ class Screening:
             states, lower.view(np.float32), guesses, rows, effort.capacity, rank, geometry.power, self.error
         )
         return Batch(vectors, lists, allowed, effort.retries == 0)
-
-
-def aligned(shape: tuple[int, ...], dtype: type) -> np.ndarray:
-    """An empty array that starts on a cache line, so that no vector load straddles two."""
-    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
-    raw = np.empty(size + 64, np.uint8)
-    return raw[-raw.ctypes.data % 64 :][:size].view(dtype).reshape(shape)

@@ -16,7 +16,7 @@ from nearkin.search.inputs import is_sparse
 _SIZE_RATIO = 4
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Segment:
     data: Any
     numbers: np.ndarray | int  # each row's number, ascending; or the first, where they are consecutive

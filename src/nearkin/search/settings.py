@@ -6,10 +6,10 @@ from numbers import Real
 from nearkin.errors import InputError
 from nearkin.threads import thread_count
 
-ENGINES = ("auto", "plain", "tree", "scan", "clusters", "torch")
+ENGINES = ("auto", "plain", "direct", "tree", "scan", "clusters", "torch")
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Settings:
     threads: int | None = None
     recall: float | None = None
@@ -17,14 +17,17 @@ class Settings:
     device: str = "cpu"
 
     def __post_init__(self) -> None:
-        thread_count(self.threads)
+        if self.threads is not None:
+            thread_count(self.threads)
         if self.engine not in ENGINES:
             raise InputError(f"There is no engine {self.engine!r}. Choose from {', '.join(ENGINES)}.")
         if self.recall is not None and not (isinstance(self.recall, Real) and 0 < self.recall <= 1):
             raise InputError(f"recall must be above 0 and at most 1, not {self.recall!r}.")
+        if str(self.device) == "cpu":
+            return
         if str(self.device).partition(":")[0] not in ("cpu", "cuda"):
             raise InputError(f'device must be "cpu", "cuda" or "cuda:N", not {self.device!r}.')
-        if str(self.device) != "cpu" and self.engine not in ("auto", "torch"):
+        if self.engine not in ("auto", "torch"):
             raise InputError(f"The {self.engine} engine runs on the CPU only. Leave out `engine` or `device`.")
 
     @property

@@ -19,8 +19,9 @@ import torch
 from nearkin.errors import UnavailableError
 from nearkin.kernels.norms import ROUNDING_PER_LENGTH
 from nearkin.search.engine import Engine
-from nearkin.search.geometry import sample_rows
-from nearkin.search.screening import Batch, Screening, Stock
+from nearkin.search.sampling import sample_rows
+from nearkin.search.screening import Batch, Screening
+from nearkin.search.stock import Stock
 from nearkin.threads import checkpoint, run, slices
 
 _USUAL_LENGTH, _LONGEST = 8.0, 120.0  # the square of twice the longest still fits in float16
@@ -67,7 +68,7 @@ class TorchEngine(Screening):
         if self._device == torch.device("cuda"):  # which each thread would take to mean its own current GPU
             self._device = torch.device("cuda", torch.cuda.current_device())
         self._coded_width = -(-(self.width + 4) // 8) * 8
-        sample, _ = stock.geometry.embed(stock.data, stock.rows(sample_rows(len(stock), 512)))
+        sample, _ = stock.embed(sample_rows(len(stock), 512))
         usual = np.sort(np.linalg.norm(sample, axis=1))[len(sample) * 99 // 100]
         self._scale = _USUAL_LENGTH / 2.0 ** int(np.clip(np.frexp(usual)[1], -20, 40))
         self._block_rows = (
@@ -88,7 +89,7 @@ class TorchEngine(Screening):
 
         def embed(part: slice) -> None:
             rows = self.stock.rows(np.arange(block.start + part.start, block.start + part.stop))
-            vectors[part], lengths = self.stock.geometry.embed(self.stock.data, rows)
+            vectors[part], lengths = self.stock.embedding.embed(self.stock.data, rows)
             unusable[part] = lengths == np.inf
 
         run(embed, slices(count, max(1, _CELLS_PER_TASK // self.width)), self.stock.threads, "Indexing")

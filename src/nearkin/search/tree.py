@@ -6,8 +6,9 @@ import numpy as np
 
 from nearkin.kernels.norms import ROUNDING_PER_LENGTH, key_error
 from nearkin.kernels.tree import FAN, LEAF, STACK, Nodes, arrange, searcher
-from nearkin.search.engine import Engine, as_mask
-from nearkin.search.screening import Batch, Effort, Screening, Stock, aligned
+from nearkin.search.engine import Engine, aligned, as_mask
+from nearkin.search.screening import Batch, Effort, Screening
+from nearkin.search.stock import Stock
 from nearkin.threads import run, slices, thread_count
 
 _ROWS_PER_TASK = 1 << 15
@@ -39,7 +40,7 @@ class Tree(Screening):
 
         def embed_block(block: slice) -> np.ndarray:
             own = stock.rows(np.arange(block.start, block.stop))
-            vectors, lengths = stock.geometry.embed(stock.data, own)
+            vectors, lengths = stock.embedding.embed(stock.data, own)
             points[:, block], rows[block] = vectors.T, np.where(lengths < np.inf, own, -1)
             return own[lengths == np.inf]
 
@@ -86,7 +87,7 @@ class Tree(Screening):
         unused = self.prepare(queries[:0].astype(float), 1, np.zeros(0), as_mask(None), Effort(0))
 
         def locate(block: slice) -> None:
-            vectors, _ = self.stock.geometry.embed(
+            vectors, _ = self.stock.embedding.embed(
                 queries[block].astype(float, order="C"), np.arange(len(homes[block]))
             )
             self._run(unused._replace(vectors=vectors), homes[block])

@@ -1,6 +1,7 @@
 """Searches each set of identical rows once. Otherwise every copy of a near row would have to be measured."""
 
 from collections.abc import Callable
+from functools import lru_cache
 
 import numpy as np
 
@@ -12,20 +13,35 @@ from nearkin.threads import run, slices
 _PLACES_PER_TASK = 1 << 18
 
 
+@lru_cache(maxsize=8)
+def _random_words(count: int) -> np.ndarray:
+    return np.random.default_rng(0).integers(2**32, size=count, dtype=np.uint32)
+
+
+def _linked(data: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each row the next identical one, and the first rows."""
+    words = data.view(np.uint32 if data[0].nbytes % 4 == 0 else np.uint8)
+    following, firsts = np.empty(len(data), np.int32), np.empty(len(data), np.int32)
+    table = np.zeros((1 << (5 * len(data) // 4).bit_length(), 2), np.int32)
+    sets = link_twins(words, _random_words(words.shape[1]), table, following, firsts)
+    return following, firsts[:sets].copy()
+
+
 def typical_copies(data: np.ndarray) -> float:
     """How many copies a typical row has, judged by the repeats in a sample."""
-    rows = np.unique(np.random.default_rng(0).integers(len(data), size=int(4 * len(data) ** 0.5)))
-    sample = data[rows]
-    _, counts = np.unique(sample.view(np.dtype((np.void, sample.strides[0]))), return_counts=True)
-    return (counts * (counts - 1)).sum() / len(rows) ** 2 * len(data) if len(rows) >= 64 else 0.0
+    rows = np.unique(_random_words(int(4 * len(data) ** 0.5)) % len(data))
+    if len(rows) < 64:
+        return 0.0
+    following, _ = _linked(data[rows])
+    pairs, later = 0, following
+    while len(later := later[later >= 0]) and pairs < 64 * len(rows):
+        pairs, later = pairs + len(later), following[later]
+    return 2 * pairs / len(rows) ** 2 * len(data)
 
 
 class Twins:
     def __init__(self, data: np.ndarray, threads: int | None, engine_over: Callable[[np.ndarray], Engine]) -> None:
-        self._following, is_first = np.empty(len(data), np.int32), np.ones(len(data), bool)
-        table = np.full(1 << (2 * len(data)).bit_length(), -1, np.int32)
-        link_twins(data.view(np.uint8 if data.itemsize == 1 else np.uint32), table, self._following, is_first)
-        firsts = np.flatnonzero(is_first).astype(np.int32)
+        self._following, firsts = _linked(data)
         self._engine, self._threads, self._copies = engine_over(firsts), threads, len(data) / len(firsts)
 
     def nearest(self, queries: np.ndarray, k: int, radii: np.ndarray, allowed: np.ndarray | None) -> Answers:

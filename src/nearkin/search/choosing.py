@@ -1,0 +1,139 @@
+"""Decides when an engine is worth building, and which.
+
+Nothing is built in advance. The chooser adds up what the direct engine would have spent on the searches so far, and
+builds another engine once that one would have been cheaper, building included. Costs are rough counts of CPU cycles.
+"""
+
+import math
+import threading
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+
+from nearkin.search.approximate import Approximate
+from nearkin.search.clusters import Clusters
+from nearkin.search.direct import Direct
+from nearkin.search.engine import Engine
+from nearkin.search.sampling import sample_rows
+from nearkin.search.scan import Scan
+from nearkin.search.settings import Settings
+from nearkin.search.tree import Tree
+from nearkin.search.twins import Twins, typical_copies
+from nearkin.search.workshop import Workshop
+
+CALL_COST = 3e5  # of one search by a built engine
+_SETUP_COST = 2.5e6  # of building any engine
+
+
+class Chooser:
+    def __init__(
+        self, direct: Direct, settings: Settings, planner_over: Callable[[Settings, np.ndarray | None], Engine]
+    ) -> None:
+        self._direct, self._stock, self._settings, self._planner_over = direct, direct.stock, settings, planner_over
+        self._rows, self._wanted = len(direct.stock), "torch" if settings.on_torch else settings.engine
+        self._engine: Engine = direct
+        self._asked, self._calls, self._spent = 0, 0, 0.0
+        self._review_at = _SETUP_COST if self._wanted == "auto" else 0
+        self._tree_lost = False
+        self._deciding = threading.Lock()
+
+    def engine_for(self, queries: np.ndarray, k: int, radii: np.ndarray, direct_cost: float) -> Engine:
+        takes_many = 16 * k > self._rows and radii[0] == np.inf and self._wanted == "auto"
+        if self._stock.geometry is None or self._wanted == "direct" or (takes_many and k > 64):
+            return self._direct
+        self._asked, self._calls, self._spent = self._asked + len(queries), self._calls + 1, self._spent + direct_cost
+        if self._spent >= self._review_at:
+            with self._deciding:
+                if self._spent >= self._review_at:
+                    self._engine = self._choose(queries, k if radii[0] == np.inf else min(k, 16))
+                    self._review_at = 3 * self._spent if self._wanted == "auto" else np.inf
+        return self._engine
+
+    @cached_property
+    def _shop(self) -> Workshop:
+        return Workshop(self._direct)
+
+    def _choose(self, queries: np.ndarray, k: int) -> Engine:
+        stock = self._stock
+        if isinstance(self._engine, Twins | Approximate):
+            return self._engine
+        if stock.members is None and self._twins_pay():
+            return Twins(stock.data, stock.threads, lambda firsts: self._planner_over(self._settings, firsts))
+        if self._wanted != "auto":
+            return self._as_wanted()
+        best = self._tree_if_best(queries, k) or self._approximate_if_best() or self._clusters_if_best()
+        if best or isinstance(self._engine, Scan):
+            return best or self._engine
+        return self._shop.scan() if self._scan_cost(k) < 0.9 * self._spent else self._direct
+
+    def _as_wanted(self) -> Engine:
+        """The engine that was asked for, or the scan where that one cannot serve the metric."""
+        shop = self._shop
+        if self._wanted == "torch":
+            from nearkin.search.torch_engine import TorchEngine
+
+            on_cpu = self._planner_over(Settings(self._stock.threads), self._stock.members)
+            return TorchEngine(self._stock, self._settings.device, lambda _: on_cpu)
+        if self._wanted == "tree" and shop.can_grow_tree:
+            return shop.tree()
+        if self._wanted == "clusters" and shop.can_cluster:
+            return shop.clusters(int(self._rows**0.5 / 2) + 1)
+        return shop.scan()
+
+    def _twins_pay(self) -> bool:
+        data = self._stock.data
+        if self._wanted != "auto":
+            return typical_copies(data) > 8
+        linking, measuring = self._rows * (60 + 0.6 * data[0].nbytes), self._asked * self._pair_cost
+        if self._spent + measuring * self._rows / 16 < linking:
+            return False
+        copies = typical_copies(data)
+        return copies > 4 and self._spent + measuring * copies > linking
+
+    @property
+    def _pair_cost(self) -> float:
+        return self._stock.data.shape[1] * self._stock.metric.cost + 10
+
+    def _fixed_cost(self, k: int) -> float:
+        """What any built engine spends: on setting up, on each call, and on each query's shortlist."""
+        return _SETUP_COST + self._calls * CALL_COST + self._asked * (700 + k * (1.2 * self._pair_cost + 80))
+
+    def _scan_cost(self, k: int) -> float:
+        coding, doubts = self._rows * (120 + 2 * self._shop.columns), 3000 + (k + 20) * (self._pair_cost + 40)
+        return self._fixed_cost(k) + coding + self._asked * (self._shop.scan_cost + doubts)
+
+    def _tree_if_best(self, queries: np.ndarray, k: int) -> Engine | None:
+        shop, rows, asked = self._shop, self._rows, self._asked
+        if not shop.tree_fits or self._tree_lost:
+            return None
+        if isinstance(self._engine, Tree) and self._engine.is_complete:
+            return self._engine
+        splits = math.log2(min(rows / 32, asked / 2) + 1)
+        growing, visit = rows * (30 + 6 * shop.columns + splits * (5 + shop.columns)), 40 + 5 * shop.columns
+        others = min(self._spent, self._scan_cost(k))
+        if self._fixed_cost(k) + growing + asked * visit * (6 + k / 8 + 1.3**shop.columns) > others:
+            return self._engine if isinstance(self._engine, Tree) else None
+        tree = shop.tree(asked)
+        if shop.columns > 6 and asked > 64:
+            visits = tree.visits_per_query(queries[sample_rows(len(queries), 8)], k)
+            self._tree_lost = self._fixed_cost(k) + asked * visits * visit > others
+        return None if self._tree_lost else tree
+
+    def _approximate_if_best(self) -> Engine | None:
+        recall, count = self._settings.recall, int(min(self._rows / 160, self._rows**0.5))
+        if recall is None or recall == 1 or not self._shop.can_cluster or count < 64 or self._asked < 4 * count + 3000:
+            return None
+        return Approximate(self._shop.clusters(count, rounds=6), recall)
+
+    def _clusters_if_best(self) -> Engine | None:
+        """Groups pay when near rows are far nearer than typical ones, and the queries outnumber the groups."""
+        shop, count = self._shop, int(min(self._rows / 512, self._rows**0.5, self._asked / 12))
+        built = self._engine.count if isinstance(self._engine, Clusters) else 0
+        # What scanning one row for all these queries costs, over what finding its group does.
+        stake = self._asked * shop.scan_cost / self._rows / (3000 + 10 * shop.columns)
+        if not shop.can_cluster or count < max(4, 2 * built) or stake < 0.6:
+            return None
+        too_tight_to_screen = shop.contrast < 0.08
+        prunes = shop.contrast < 0.42 and stake > 2.5 and shop.scan_cost > 30_000
+        return shop.clusters(count) if too_tight_to_screen or prunes else None

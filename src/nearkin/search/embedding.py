@@ -1,0 +1,50 @@
+"""A geometry fitted to some data, for the engines that keep what they have embedded.
+
+It centres the rows on a sampled median and rescales them by a power of two, so that float32 holds their squares
+whatever the data's offset and unit.
+"""
+
+import math
+
+import numpy as np
+
+from nearkin.kernels.embedding import FARTHEST, embed_rows
+from nearkin.search.geometry import Geometry
+from nearkin.search.sampling import SAMPLE_ROWS, sample_rows
+
+
+class Embedding:
+    def __init__(self, geometry: Geometry, data: np.ndarray) -> None:
+        self._geometry, self._farthest = geometry, np.inf
+        self._centre, self._stretch, self._scale = np.zeros(geometry.columns), np.ones(geometry.columns), 1.0
+        if not geometry.has_labels:
+            self._fit(data, geometry.stretch)
+            self._farthest = FARTHEST
+
+    def _fit(self, data: np.ndarray, stretch: np.ndarray) -> None:
+        sample, lengths = self.embed(data, sample_rows(len(data), SAMPLE_ROWS))
+        sample = sample[lengths < np.inf]
+        if len(sample):
+            sample.sort(axis=0)
+            self._centre = sample[len(sample) // 2].copy()
+            sizes = np.sort((np.abs(sample - self._centre) * stretch).max(axis=1))
+            typical = sizes[(len(sizes) + sizes.searchsorted(0, "right")) // 2] if sizes[-1] else 1.0
+            self._scale = 2.0 ** -min(max(math.frexp(typical)[1], -500), 500)
+        self._stretch = stretch * self._scale
+
+    def embed(self, data: np.ndarray, rows: np.ndarray, width: int | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """These rows in float64, padded with zeros to `width`, and the sum of each one's magnitudes.
+
+        That sum is infinite for a stray: a row too far out, or too odd, to be screened. Its vector is zero.
+        """
+        geometry = self._geometry
+        if geometry.prepare:
+            data, rows = geometry.prepare(data[rows]), np.arange(len(rows))
+        vectors, lengths = np.empty((len(rows), width or geometry.columns)), np.empty(len(rows))
+        embed_rows(data, rows, *geometry.sphere, self._centre, self._stretch, self._farthest, vectors, lengths)
+        return vectors, lengths
+
+    def reach(self, radii: np.ndarray) -> np.ndarray:
+        """How far apart two embedded rows can be, at most, when their reported distance is within the radius."""
+        with np.errstate(over="ignore"):
+            return (self._geometry.span(radii) + 1e-300) * (self._scale * (1 + 2.0**-30))

@@ -1,0 +1,36 @@
+"""The rows that an engine searches, with what it needs to know about them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from nearkin.search.embedding import Embedding
+from nearkin.search.metrics import Metric
+
+
+@dataclass
+class Stock:
+    data: np.ndarray
+    metric: Metric
+    geometry: Any  # None where the metric has no Geometry, and then only the direct engine serves
+    threads: int | None
+    members: np.ndarray | None = None  # ascending; None for all of the data
+
+    @cached_property
+    def embedding(self) -> Embedding:
+        return Embedding(self.geometry, self.data)
+
+    def embed(self, positions: np.ndarray, width: int | None = None) -> tuple[np.ndarray, np.ndarray]:
+        return self.embedding.embed(self.data, self.rows(positions), width)
+
+    def __len__(self) -> int:
+        return len(self.data if self.members is None else self.members)
+
+    def rows(self, positions: np.ndarray) -> np.ndarray:
+        return positions if self.members is None else self.members[positions].astype(np.int64)
+
+    def among(self, allowed: np.ndarray) -> np.ndarray:
+        """The members that a mask over the data allows."""
+        return np.flatnonzero(allowed).astype(np.int32) if self.members is None else self.members[allowed[self.members]]

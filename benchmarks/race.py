@@ -16,9 +16,9 @@ import workloads
 from harness import best_of, choose_blas_kernels
 from workloads import Workload
 
-_CONTENDERS = {"nearkin": peers.nearkin} | peers.SCANS | peers.TREES
+_CONTENDERS = {"nearkin": peers.nearkin, "nearkin estimator": peers.nearkin_estimator} | peers.SCANS | peers.TREES
 _LIBRARIES = {
-    "nearkin": "nearkin.search",
+    "nearkin": "nearkin.estimators.searching",
     "faiss": "faiss",
     "intelex": "sklearnex.neighbors",
     "scikit-learn": "sklearn.neighbors",
@@ -43,11 +43,11 @@ class Outcome:
 def _run(name: str, path: Path, patience: float, report: Connection) -> None:
     work, search = pickle.loads(path.read_bytes()), _CONTENDERS[name]
     try:
-        search(work.data[: work.k + 50], work.queries[:2], work.k, work.metric)
+        search(work.data[: work.k + 50 + 2 * work.data.shape[1] * (work.metric == "mahalanobis")], work.queries[:2], work.k, work.metric)
     except peers.UnsupportedError:
         report.send(False)
         return
-    if name == "nearkin":  # which kernels it must load depends on the size
+    if name.startswith("nearkin"):  # which kernels it must load depends on the size
         search(*work)
     report.send(True)
     first, rows = best_of(lambda: search(*work), 1e-9)
@@ -74,16 +74,19 @@ class Race:
     path: Path
     patience: float
     workers: dict[str, ProcessPoolExecutor]
+    estimators: bool
 
     def run(self, work: Workload) -> Outcome:
         """A peer is stopped once it has taken clearly longer than the fastest so far."""
         self.path.write_bytes(pickle.dumps(work))
         distances = workloads.reference(work)
-        ours = self._time("nearkin", _LONGEST_SECONDS)
+        ours = self._time("nearkin estimator" if self.estimators else "nearkin", _LONGEST_SECONDS)
         if ours is None or workloads.share_right(distances, ours[1]) < 1:
             raise SystemExit("nearkin's answers are wrong, or did not come.")
         outcome = Outcome(ours[0], "none", _LONGEST_SECONDS, 1.0)
         for name in [*peers.TREES, *peers.SCANS] if work.data.shape[1] <= 10 else [*peers.SCANS, *peers.TREES]:
+            if self.estimators and not name.startswith(("intelex", "scikit-learn")):
+                continue
             timed = self._time(name, 1.3 * outcome.peer_seconds + 0.05)
             if timed and timed[0] < outcome.peer_seconds:
                 outcome = Outcome(ours[0], name, timed[0], workloads.share_right(distances, timed[1]))
@@ -95,11 +98,11 @@ class Race:
 
 
 @contextmanager
-def racing(patience: float) -> Iterator[Race]:
+def racing(patience: float, estimators: bool = False) -> Iterator[Race]:
     """A contender that takes less than `patience` seconds is timed several times."""
     choose_blas_kernels()
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         spawn = multiprocessing.get_context("spawn")
         workers = {library: stack.enter_context(ProcessPoolExecutor(1, spawn)) for library in _LIBRARIES}
-        yield Race(folder / "workload", patience, workers)
+        yield Race(folder / "workload", patience, workers, estimators)

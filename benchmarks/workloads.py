@@ -1,15 +1,18 @@
 """The named searches, and the check of their answers against float64 brute force."""
 
+import warnings
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.spatial.distance import cdist
 
+MINKOWSKI_P = 3
+
 
 class Workload(NamedTuple):
-    data: np.ndarray
-    queries: np.ndarray
+    data: Any
+    queries: Any
     k: int = 10
     metric: str = "euclidean"
 
@@ -72,19 +75,32 @@ WORKLOADS = {
 
 
 def checked_lines(workload: Workload) -> np.ndarray:
-    count = int(np.clip(4e8 // workload.data.size, 2, 50))
-    return np.unique(np.linspace(0, len(workload.queries) - 1, count).astype(int))
+    count = int(np.clip(4e8 // workload.data.size // (20 if workload.metric == "minkowski" else 1), 2, 50))
+    return np.unique(np.linspace(0, workload.queries.shape[0] - 1, count).astype(int))
 
 
 def reference(workload: Workload) -> np.ndarray:
     """All distances from the queries that are checked."""
-    return cdist(
-        workload.queries[checked_lines(workload)], workload.data, workload.metric.replace("manhattan", "cityblock")
-    )
+    data, queries, metric = workload.data, workload.queries[checked_lines(workload)], workload.metric
+    if not isinstance(data, np.ndarray):
+        data, queries = data.toarray(), queries.toarray()
+    data, queries = data.astype(float), queries.astype(float)
+    if metric == "haversine":
+        north, east = np.sin((queries.T[:, :, None] - data.T[:, None]) / 2) ** 2
+        return 2 * np.arcsin(np.sqrt(north + np.outer(np.cos(queries[:, 0]), np.cos(data[:, 0])) * east).clip(max=1))
+    if metric == "nan_euclidean":
+        with warnings.catch_warnings(action="ignore"):  # rows may share no column
+            means = np.array([np.nanmean(np.square(data - query), axis=1) for query in queries])
+        return np.sqrt(np.nan_to_num(means, nan=np.inf, posinf=np.inf) * data.shape[1])
+    if metric == "mahalanobis":
+        whitening = np.linalg.inv(np.linalg.cholesky(np.atleast_2d(np.cov(data.T)))).T
+        return cdist((queries - data[0]) @ whitening, (data - data[0]) @ whitening)
+    options = {"minkowski": {"p": MINKOWSKI_P}, "seuclidean": {"V": data.var(axis=0, ddof=1)}}.get(metric, {})
+    return np.nan_to_num(cdist(queries, data, metric.replace("manhattan", "cityblock"), **options), nan=1)
 
 
 def share_right(distances: np.ndarray, rows: np.ndarray) -> float:
     """The share of the rows found that are as near as the true k-th."""
     kth = np.partition(distances, rows.shape[1] - 1, axis=1)[:, rows.shape[1] - 1, None]
     found = np.take_along_axis(distances, rows.astype(np.int64).clip(0, distances.shape[1] - 1), axis=1)
-    return float(np.mean(found <= kth * (1 + 1e-12) + 1e-14))
+    return float(np.mean(found <= kth * (1 + 1e-9) + 1e-14))

@@ -32,9 +32,9 @@ def time_apart(prepare: Callable[..., Callable[[], Any]], *arguments: Any, patie
 
 
 def best_of(work: Callable[[], Any], patience: float = 2.0) -> tuple[float, Any]:
-    """The shortest of up to five runs, and the answer."""
+    """The shortest of up to five runs, or of more if they fit in 5 ms, and the answer."""
     times: list[float] = []
-    while len(times) < 5 and sum(times) < patience:
+    while (len(times) < 5 or sum(times) < 0.005) and sum(times) < patience:
         start = time.perf_counter()
         answer = work()
         times.append(time.perf_counter() - start)

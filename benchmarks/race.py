@@ -43,7 +43,12 @@ class Outcome:
 def _run(name: str, path: Path, patience: float, report: Connection) -> None:
     work, search = pickle.loads(path.read_bytes()), _CONTENDERS[name]
     try:
-        search(work.data[: work.k + 50 + 2 * work.data.shape[1] * (work.metric == "mahalanobis")], work.queries[:2], work.k, work.metric)
+        search(
+            work.data[: work.k + 50 + 2 * work.data.shape[1] * (work.metric == "mahalanobis")],
+            work.queries[:2],
+            work.k,
+            work.metric,
+        )
     except peers.UnsupportedError:
         report.send(False)
         return

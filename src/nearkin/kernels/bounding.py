@@ -29,14 +29,14 @@ def room_needed(packing: Packing, columns: int, rows: int, queries: int) -> int:
     return 2 * (_CENTRE + columns) + of_rows + -(-queries // packing.queries) * ROWS_AT_ONCE * lines + 2 * spare + 64
 
 
-def _rows_at(members: Memory, positions: list[Value]) -> list[Value]:
+def rows_at(members: Memory, positions: list[Value]) -> list[Value]:
     """The rows at these positions among the members. No members stands for every row."""
     return where_needed(members.size > 0, positions, lambda: [members.load(at).to(I64) for at in positions])
 
 
 @emitted(types.int64)
 def row_at(members: Memory, position: Value) -> Value:
-    return _rows_at(members, [position])[0]
+    return rows_at(members, [position])[0]
 
 
 class _Embedder:
@@ -48,7 +48,7 @@ class _Embedder:
     def _lines(
         self, source: Memory, members: Memory, positions: list[Value], weights: Memory, total: Value, frame: Memory
     ) -> list[Memory]:
-        lines = [source.line(row) for row in _rows_at(members, positions)]
+        lines = [source.line(row) for row in rows_at(members, positions)]
         for at in range(0, len(lines) if self._sphere else 0, 4):
             for start, values in zip((_MEANS, _SHRINKS), onto_sphere(lines[at : at + 4], weights, total), strict=True):
                 frame.store(start + at, values)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numba import types
 
-from nearkin.kernels.bounding import SCRATCH_LINES, row_at, scale_and_length
+from nearkin.kernels.bounding import SCRATCH_LINES, row_at, rows_at, scale_and_length
 from nearkin.kernels.compiling import helper, kernel
 from nearkin.kernels.emitting import I32, Memory, Value, emitted, loop, repeat
 from nearkin.kernels.measuring import admitter, blank
@@ -59,9 +59,22 @@ def _group_minima(keys: Memory, size: Value, wanted: Value, minima: Memory) -> V
 
 @emitted(types.int64)
 def _positions_within(
-    line: Memory, coarse: Memory, size: Value, top: Value, most: Value, runs: Memory, positions: Memory
+    line: Memory,
+    coarse: Memory,
+    size: Value,
+    top: Value,
+    most: Value,
+    members: Memory,
+    first: Value,
+    last_row: Value,
+    later_top: Value,
+    runs: Memory,
+    positions: Memory,
 ) -> Value:
-    """Write the positions of the keys that are at most `top`, and return their number. It stops once past `most`."""
+    """Write the positions of the keys that are at most `top`, and return their number. It stops once past `most`.
+
+    Rows after `last_row` lose a tie, and so need only be looked at up to `later_top`.
+    """
 
     def note(at: Value, noted: Value) -> list[Value]:
         runs.store(noted, at.to(I32))
@@ -69,7 +82,8 @@ def _positions_within(
 
     def unpack(at: Value, count: Value) -> list[Value]:
         start = runs.load(at)
-        mask = (line.load(start, _RUN) <= top).bits()
+        [row] = rows_at(members, [first + start])
+        mask = (line.load(start, _RUN) <= (row > last_row).choose(later_top, top)).bits()
 
         def write_four(mask: Value, place: Value) -> list[Value]:
             for ahead in range(4):  # writing a few too many is cheaper than a branch on each
@@ -138,28 +152,33 @@ def sifter(name: str) -> Any:
             if len(rule):
                 size = _coarsen(line, count, coarse)
             while done < _ANY:
-                top = _ANY
+                top, most = _ANY, count
                 if len(rule):
                     scale, length = scale_and_length(line, stride)
-                    top = _highest_key(min(radius, kept[-1]), scale, length, rule)
+                    top = later_top = _highest_key(min(radius, kept[-1]), scale, length, rule)
                     if top <= done:
                         break
+                    if rule[6] or kept[-1] == 0:
+                        nearer = kept[-1] - 0.9 * rule[6]
+                        later_top = _highest_key(nearer, scale, length, rule) if nearer > 0 else -1
                     most = rank + rank // 4 + 8
-                    crowded = top == _ANY and count > most
+                    crowded, narrowed = top == _ANY and count > most, False
                     while True:
                         if crowded:
                             source, extent = (coarse, size // 8) if size >= 32 * rank and done < 0 else (line, size)
                             groups = _group_minima(source, extent, 3 * rank, spare)
-                            top, most = min(top, bound_on_rank(spare, 0, groups, rank, 1 + rank // 16)), count
-                        passed = _positions_within(line, coarse, size, top, most, spare, found)
-                        crowded = passed > most
+                            top = min(top, bound_on_rank(spare, 0, groups, rank, 1 + rank // 16))
+                            most, narrowed = 2 * rank + 16, True  # more are ties, which the earliest rows will win
+                        ties = members, first, kept_rows[-1], min(top, later_top)
+                        passed = _positions_within(line, coarse, size, top, most, *ties, spare, found)
+                        crowded = passed > most and not narrowed
                         if not crowded:
                             break
                     for at in range(passed):
                         line[np.uint32(found[at])], found[at] = _TAKEN, row_at(members, first + found[at])
                 if passed:
                     admit(data, found[:passed], queries[query], radius, weights, number, bench, kept, kept_rows)
-                done, rank, measured = top, 2 * rank, measured + passed
+                done, rank, measured = top if passed <= most else done, 2 * rank, measured + passed
         return measured
 
     return sift

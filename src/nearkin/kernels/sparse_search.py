@@ -29,8 +29,8 @@ Screen = tuple[int, float, float, float]
 Side = tuple[Lists, np.ndarray, np.ndarray]
 # For the rows: the postings, their values in float64 and each list's weight, and the common columns in full.
 Inverted = tuple[Lists, np.ndarray, np.ndarray, np.ndarray]
-# For the queries: their entries by posting list, their values in float64, and those in rare and in common columns.
-Probes = tuple[Lists, np.ndarray, Lists, Lists]
+# For the queries: their entries by posting list in float64, and those in rare and in common columns in float32.
+Probes = tuple[Lists, Lists, Lists]
 
 LANES = 8
 _FLOOR = 2.0**-90
@@ -87,7 +87,7 @@ def _add_savings(screen: Screen, probes: Probes, query: int, inverted: Inverted,
     """For each shared column, how much smaller its term is than the two entries' terms apart, if at all."""
     (kind, p, _, _), ((offsets, members, _), exact, weights, _) = screen, inverted
     for at in range(probes[0][0][query], probes[0][0][query + 1]):
-        column, x = probes[0][1][at], probes[1][at]
+        column, x = probes[0][1][at], probes[0][2][at]
         alone = abs(x) ** p
         for posting in range(offsets[column], offsets[column + 1]):
             y = exact[posting]
@@ -119,9 +119,9 @@ def _score_rows(
 ) -> None:  # fmt: skip
     """Fill `scores` with each row's closeness, or with 0 where `allowed`, a mask of all bits or none, says so."""
     kind, size, sizes, bits = screen[0], queries[2][query], rows[2], scores.view(np.int32)
-    _set_common_products(probes[3], query, inverted[3], scores)
+    _set_common_products(probes[2], query, inverted[3], scores)
     if kind in (SQUARES, ANGLES, SETS):
-        add_products(probes[2], query, inverted[0], scores)
+        add_products(probes[1], query, inverted[0], scores)
     elif kind != WIDEST:
         _add_savings(screen, probes, query, inverted, scores)
     if kind == SETS:

@@ -121,7 +121,7 @@ class Chooser:
         return None if self._tree_lost else tree
 
     def _approximate_if_best(self) -> Engine | None:
-        recall, count = self._settings.recall, int(min(self._rows / 160, self._rows**0.5))
+        recall, count = self._settings.recall, int(min(self._rows / self._shop.least_group, self._rows**0.5))
         if recall is None or recall == 1 or not self._shop.can_cluster or count < 64 or self._asked < 4 * count + 3000:
             return None
         return Approximate(self._shop.clusters(count, rounds=6), recall)

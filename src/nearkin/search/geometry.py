@@ -40,6 +40,7 @@ class Geometry:
     stretch: a factor per column, or a weight per column where the values are labels.
     prepare: a transform that comes first, and gives the `columns`. It makes NaN of a row that it cannot serve.
     sphere: the weights under which rows are scaled to unit length, and the total that centres them (or infinity).
+    grain: the least difference between two distances, where they are counts or ratios of counts.
     """
 
     def __init__(
@@ -52,6 +53,7 @@ class Geometry:
         prepare: Callable[[np.ndarray], np.ndarray] | None = None,
         sphere: tuple[np.ndarray, float] | None = None,
         span: Span | None = None,
+        grain: float = 0.0,
     ) -> None:
         self.columns, self.norm, self.power, self.prepare = columns, norm, float(power), prepare
         self.sphere, self.span = sphere or (np.zeros((0, 0)), 0.0), span or Span()
@@ -63,4 +65,4 @@ class Geometry:
         self.arguments = *self.sphere, self.stretch, self.power  # of the bounding kernel
         # For the sifting kernel, what turns a distance into the highest bound that its row can have.
         errors = key_error(norm, columns) + 2.0**-30, ROUNDING_PER_LENGTH * self.error_per_length
-        self.rule = np.array([*self.span._replace(floor=self.span.floor + 1e-300), *errors, power])
+        self.rule = np.array([*self.span._replace(floor=self.span.floor + 1e-300), *errors, power, grain])

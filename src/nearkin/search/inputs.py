@@ -120,10 +120,18 @@ def _as_array(values: Any, what: str) -> np.ndarray:
 
 
 def to_sparse(values: Any, what: str) -> Any:
+    """Canonical CSR of floats. A matrix that is so already is not copied."""
     from scipy.sparse import csr_array
+
+    from nearkin.kernels.inverting import is_canonical
 
     if max(values.shape) > _LONGEST_SPARSE_SIDE:
         raise InputError(f"Sparse {what} may have {_LONGEST_SPARSE_SIDE:,} rows and columns, not {values.shape}.")
+    is_float_csr = getattr(values, "format", None) == "csr" and values.data.dtype in (np.float32, np.float64)
+    if is_float_csr and len(values.indptr) == values.shape[0] + 1:
+        arrays = values.indptr, values.indices, values.data
+        if all(array.flags.carray for array in arrays) and is_canonical(*arrays, values.shape[1]):
+            return values
     matrix = csr_array(values, dtype=np.float32 if values.dtype == np.float32 else np.float64, copy=True)
     try:
         matrix.check_format()
@@ -160,7 +168,7 @@ def checked(matrix: Any, what: str, *, gaps: bool, copy_as: np.dtype | None = No
         values = matrix.data[None]
         if not _pass_quickly(values, None) and (at := _first_fault(values, gaps)) is not None:
             _refuse(matrix.data[at], int(np.searchsorted(matrix.indptr, at, "right")) - 1, matrix.indices[at], what)
-        return matrix
+        return matrix if copy_as is None else _sparse_copy(matrix)
     copy = None if copy_as is None else np.empty(matrix.shape, copy_as)
     if matrix.nbytes < 2 * _BYTES_WORTH_A_THREAD:
         _check_rows(matrix, copy, 0, what, gaps)
@@ -173,6 +181,12 @@ def checked(matrix: Any, what: str, *, gaps: bool, copy_as: np.dtype | None = No
             shares,
         )
     return matrix if copy is None else copy
+
+
+def _sparse_copy(matrix: Any) -> Any:
+    from scipy.sparse import csr_array
+
+    return csr_array((matrix.data.copy(), matrix.indices.copy(), matrix.indptr.copy()), shape=matrix.shape)
 
 
 def _check_rows(rows: np.ndarray, copy: np.ndarray | None, first: int, what: str, gaps: bool) -> None:

@@ -3,7 +3,7 @@
 A metric that gives a `Geometry` can be screened and pruned. Any other is measured row by row.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cached_property, lru_cache
 from numbers import Real
 from typing import Any, ClassVar
@@ -11,10 +11,12 @@ from typing import Any, ClassVar
 import numpy as np
 
 from nearkin.errors import InputError
+from nearkin.kernels.globe import onto_globe
 from nearkin.search.geometry import Geometry, Span
 from nearkin.search.inputs import LARGEST, is_sparse
 from nearkin.search.moments import spread
 from nearkin.search.sampling import sample_of
+from nearkin.threads import slices
 
 _ROUNDING = 2.0**-52
 _SMALLEST = 1 / LARGEST
@@ -129,7 +131,11 @@ class Mahalanobis(Metric):
             if V is None:
                 V = spread(_dense(data, "mahalanobis"), pairwise=True)
             balanced, sizes = _balanced(_as_parameter(V, "V", square))
-            VI = np.linalg.pinv(balanced, hermitian=True, rtol=1e-12) / np.outer(sizes, sizes)
+            variances, axes = np.linalg.eigh(balanced)
+            real = (
+                np.abs(variances) > 1e-12 * np.abs(variances).max()
+            )  # other axes do not count, as in a pseudo-inverse
+            VI = axes[:, real] / variances[real] @ axes[:, real].T / np.outer(sizes, sizes)
         inverse = _as_parameter(VI, "VI", square)
         super().__init__(data, None, VI=inverse)
         self.cost = 0.42 * self.columns + 4
@@ -141,14 +147,17 @@ class Mahalanobis(Metric):
 
     def geometry_for(self, data: np.ndarray) -> Geometry | None:
         sample = sample_of(data)
-        centre, whitening = np.median(sample, axis=0), self.weights.T
+        centre, whitening = np.sort(sample, axis=0)[len(sample) // 2].astype(float), self.weights.T
         # Whitening can cancel, so its error follows the size of the terms, and not of their sum.
         error_per_unit = np.abs(whitening).sum(axis=1) * 4 * (len(centre) + 4) * _ROUNDING
-        most = 2**16 * np.quantile(np.abs(sample - centre) @ error_per_unit, 0.9) + _SMALLEST  # worse rows are strays
+        errors = np.sort(np.abs(sample - centre) @ error_per_unit)
+        most = 2**16 * errors[len(errors) * 9 // 10] + _SMALLEST  # worse rows are strays
 
         def whiten(rows: np.ndarray) -> np.ndarray:
             centred = rows - centre
-            return np.where((np.abs(centred) @ error_per_unit <= most)[:, None], centred @ whitening, np.nan)
+            whitened = centred @ whitening
+            whitened[~(np.abs(centred, out=centred) @ error_per_unit <= most)] = np.nan
+            return whitened
 
         return Geometry(self.columns, "squares", 2, prepare=whiten, span=Span(1.0, 2 * most))
 
@@ -162,13 +171,17 @@ class Cosine(Metric):
         super().__init__(data, feature_weights)
 
     def check(self, rows: Any, what: str) -> None:
-        if rows.dtype == np.float64:
-            squares = rows.power(2).sum(axis=1) if is_sparse(rows) else np.einsum("ij,ij->i", rows, rows)
-            for row in np.flatnonzero(squares < _SMALLEST**2):
-                if rows.indptr[row] < rows.indptr[row + 1] if is_sparse(rows) else rows[row].any():
-                    raise InputError(
-                        f"Row {row} of the {what} is too small to square. Rescale it to above {_SMALLEST:g}."
-                    )
+        if rows.dtype != np.float64:
+            return
+        if is_sparse(rows):
+            tiny = np.abs(rows.data) < _SMALLEST
+            suspects = np.searchsorted(rows.indptr, tiny.nonzero()[0], "right") - 1
+        else:
+            suspects = (np.abs(rows[:, self.columns // 2]) < _SMALLEST).nonzero()[0]
+        for numbers, some in _in_blocks(rows, suspects):
+            largest = abs(some).max(axis=1).toarray().ravel() if is_sparse(some) else np.abs(some).max(axis=1)
+            for row in numbers[(largest > 0) & (largest < _SMALLEST)]:
+                raise InputError(f"Row {row} of the {what} is too small to square. Rescale it to above {_SMALLEST:g}.")
 
     @cached_property
     def geometry(self) -> Geometry | None:
@@ -188,13 +201,21 @@ class Correlation(Cosine):
     formula, cost = "correlation", 1.3
 
     def check(self, rows: Any, what: str) -> None:
-        counted = _dense(rows, "correlation")[:, self.weights[0] > 0] if self.weighted or is_sparse(rows) else rows
-        flat = np.flatnonzero(counted.max(axis=1).astype(float) - counted.min(axis=1) < _SMALLEST)
-        if len(flat):
-            raise InputError(
-                f"Row {flat[0]} of the {what} is constant, so its correlation is undefined. "
-                "Drop it, or use another metric."
-            )
+        counted = self.weights[0].nonzero()[0]
+        suspects = np.abs(np.subtract(_dense(rows, "correlation")[:, counted[0]], rows[:, counted[-1]], dtype=float))
+        for numbers, some in _in_blocks(rows, (suspects < _SMALLEST).nonzero()[0]):
+            some = some[:, counted] if self.weighted else some
+            for row in numbers[some.max(axis=1).astype(float) - some.min(axis=1) < _SMALLEST]:
+                raise InputError(
+                    f"Row {row} of the {what} is constant, so its correlation is undefined. "
+                    "Drop it, or use another metric."
+                )
+
+
+def _in_blocks(rows: Any, suspects: np.ndarray) -> Iterator[tuple[np.ndarray, Any]]:
+    """The few rows that a glance did not clear, with their numbers."""
+    for block in slices(len(suspects), (1 << 17) // rows.shape[1] + 64):
+        yield suspects[block], rows[suspects[block]]
 
 
 class _Chord(Span):
@@ -205,9 +226,9 @@ class _Chord(Span):
 
 
 def _on_globe(rows: np.ndarray) -> np.ndarray:
-    north, east = rows.T.astype(float, order="C")
-    ring = np.cos(north)
-    return np.column_stack([ring * np.cos(east), ring * np.sin(east), np.sin(north)])
+    points = np.empty((len(rows), 3))
+    onto_globe(rows.astype(float, order="C").ravel(), points.ravel())
+    return points
 
 
 class Haversine(Metric):
@@ -220,13 +241,15 @@ class Haversine(Metric):
                 f"Haversine distance is only valid in 2 dimensions, latitude and longitude, "
                 f"but the {what} have {rows.shape[1]}."
             )
-        outside = np.abs(_dense(rows, "haversine")) > np.array([np.pi / 2, 2 * np.pi]) + 1e-6
-        if outside.any():
-            row, column = divmod(int(outside.argmax()), 2)
-            raise InputError(
-                f"Row {row} of the {what} has a {('latitude', 'longitude')[column]} of {rows[row, column]:g}, "
-                "but haversine expects radians. Convert degrees with numpy.radians."
-            )
+        for block in slices(len(_dense(rows, "haversine")), 1 << 15):
+            for column, (name, most) in enumerate([("latitude", np.pi / 2 + 1e-6), ("longitude", 2 * np.pi + 1e-6)]):
+                sizes = np.abs(rows[block, column], dtype=float)
+                if sizes.max() > most:
+                    row = block.start + int((sizes > most).argmax())
+                    raise InputError(
+                        f"Row {row} of the {what} has a {name} of {rows[row, column]:g}, "
+                        "but haversine expects radians. Convert degrees with numpy.radians."
+                    )
 
     @cached_property
     def geometry(self) -> Geometry | None:
@@ -253,11 +276,11 @@ class Hamming(Metric):
     def geometry(self) -> Geometry | None:
         if self.weighted:
             return Geometry(self.columns, "weighted_codes", 1, self.weights[0] / self.number)
-        return Geometry(self.columns, "codes", 1, span=Span(self.number))
+        return Geometry(self.columns, "codes", 1, span=Span(self.number), grain=1 / self.number)
 
     @cached_property
     def _geometry_of_bits(self) -> Geometry:
-        return Geometry(self.columns, "bits", 1, span=Span(self.number))
+        return Geometry(self.columns, "bits", 1, span=Span(self.number), grain=1 / self.number)
 
     def geometry_for(self, data: np.ndarray) -> Geometry | None:
         sample = data[:: len(data) // 17 + 1 | 1]
@@ -274,7 +297,7 @@ class Jaccard(Metric):
 
     @cached_property
     def geometry(self) -> Geometry | None:
-        return None if self.weighted else Geometry(self.columns, "sets", 1)
+        return None if self.weighted else Geometry(self.columns, "sets", 1, grain=1 / self.columns**2)
 
 
 class NanEuclidean(Metric):

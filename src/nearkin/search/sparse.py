@@ -3,15 +3,17 @@
 `kernels/sparse_search.py` explains the screen and derives its margin. Here rows and queries are put into its units.
 """
 
+import math
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array, csr_matrix
+from scipy.sparse import csr_matrix
 
 from nearkin.errors import InputError
 from nearkin.kernels import sparse_search
-from nearkin.kernels.sparse import as_lists, new_lanes
+from nearkin.kernels.inverting import describe, invert, select
+from nearkin.kernels.sparse import Lists, as_lists, new_lanes
 from nearkin.kernels.sparse_search import ANGLES, LANES, MISMATCHES, POWERS, SETS, SQUARES, WIDEST
 from nearkin.search.engine import Answers
 from nearkin.search.foreign import ForeignEngine
@@ -30,7 +32,6 @@ _SCREENS = {
     "chebyshev": (WIDEST, 1.0),
 }
 _COMMON_SHARE = 1 / 8  # a column in this share of the rows is also kept in full, at no more than 32 bytes an entry
-_LARGEST_SIZE, _SMALLEST_SET, _SMALLEST_SQUARE, _LARGEST_P = 2.0**100, 2.0**-60, 1e-280, 1e4
 _ROWS_PER_TASK = 1 << 22
 _QUERIES_AT_ONCE = 1 << 15
 
@@ -62,9 +63,9 @@ class SparseEngine:
 
     def _search(self, queries: Any, radii: np.ndarray, mask: np.ndarray, answers: Answers) -> None:
         index, metric, n_rows, k = self._index, self._metric, len(mask), answers.rows.shape[1]
-        side, probes = index.probe(queries)
+        side, probes, longest = index.probe(queries)
         search = sparse_search.sparse_nearest(metric.formula)
-        width = LANES * (index.longest + int(np.diff(queries.indptr).max()) + 1)
+        width = LANES * (index.longest + longest + 1)
 
         def search_some(part: slice) -> None:
             search(
@@ -87,65 +88,58 @@ class _InvertedIndex:
         reach_power = self._p if metric.formula in ("euclidean", "minkowski") else 1.0
         reach_scale = self._scale**2 if metric.formula == "sqeuclidean" else self._scale
         self.screen = self._kind, self._p, reach_scale, reach_power
-        self.longest, self.every_row = int(np.diff(data.indptr).max()), np.arange(data.shape[0], dtype=np.uint32)
+        self.every_row = np.arange(data.shape[0], dtype=np.uint32)
 
         # Hashed features come with far more columns than entries, so then only those in use get a list.
-        self._columns = np.unique(data.indices) if data.shape[1] > data.nnz else None
-        self.rows, values = self._side(data)
-        postings = self._by_list(data, values).tocsc()
+        self._columns = np.unique(data.indices) if data.shape[1] > 4 * len(data.data) + (1 << 14) else None
+        self.rows, listed, self.longest = self._described(data)
+        weights = self._weights if self._columns is None else self._weights[self._columns]
+        lengths, entries = np.bincount(listed[1], minlength=len(weights)), len(listed[1])
         dot_products = self._kind in (SQUARES, ANGLES, SETS)
-        is_common = np.diff(postings.indptr) >= (_COMMON_SHARE * data.shape[0] if dot_products else np.inf)
-        self._common_places = np.where(is_common, np.cumsum(is_common) - 1, -1)
-        list_weights = (self._weights if self._columns is None else self._weights[self._columns]) / self._total_weight
-        with np.errstate(over="ignore"):
-            in_full = postings[:, is_common].astype(np.float32).T.toarray(order="C")
-            self.inverted = as_lists(postings), np.empty(0) if dot_products else postings.data, list_weights, in_full
+        [common] = (lengths >= (math.ceil(_COMMON_SHARE * data.shape[0]) if dot_products else entries + 1)).nonzero()
+        self._common_places, offsets = np.full(len(weights), -1, np.int32), np.zeros(len(weights) + 1, np.int64)
+        self._common_places[common] = np.arange(len(common))
+        lengths[:-1].cumsum(out=offsets[2:])
+        self.inverted = (
+            (offsets.view(np.uint64), np.empty(entries, np.uint32), np.empty(entries, np.float32)),
+            np.empty(0 if dot_products else entries),
+            weights / self._total_weight,
+            np.zeros((len(common), data.shape[0]), np.float32),
+        )
+        invert(listed, self._common_places, self.inverted)
 
-    def probe(self, queries: Any) -> tuple[sparse_search.Side, sparse_search.Probes]:
-        side, values = self._side(queries)
-        listed = self._by_list(queries, 2 * values if self._kind == SQUARES else values)
-        places, n_lists = self._common_places[listed.indices], listed.shape[1]
-        rare = _renumbered(listed, listed.data, listed.indices, places < 0, n_lists)
-        common = _renumbered(listed, listed.data, places, places >= 0, n_lists)
-        with np.errstate(over="ignore"):
-            return side, (as_lists(listed), listed.data, as_lists(rare), as_lists(common))
+    def probe(self, queries: Any) -> tuple[sparse_search.Side, sparse_search.Probes, int]:
+        side, listed, longest = self._described(queries)
+        places, factor = self._common_places[listed[1]], 2.0 if self._kind == SQUARES else 1.0
+        rare = _selected(listed, places < 0, listed[1], factor, np.float32)
+        common = _selected(listed, places >= 0, places, factor, np.float32)
+        return side, (listed, rare, common), longest
 
     def _scale_for(self, data: Any) -> float:
         """A power of two that brings a typical entry to about 1, in the middle of float32's range."""
-        step = data.nnz // 1000 + 1
-        with np.errstate(over="ignore"):
-            sample = np.abs(data.data[::step]) * self._weights[data.indices[::step]] ** (1 / self._p)
-        typical = np.median(sample[sample > 0]) if (sample > 0).any() else 1.0
-        return 2.0 ** -int(np.clip(np.frexp(typical)[1], -500, 500))
+        step = len(data.data) // 100 + 1
+        weights = self._weights[data.indices[::step]]
+        exponents = np.sort((np.frexp(data.data[::step])[1] + np.frexp(weights)[1] / self._p)[weights > 0])
+        return 2.0 ** -int(min(max(exponents[len(exponents) // 2], -500), 500)) if len(exponents) else 1.0
 
-    def _side(self, matrix: Any) -> tuple[sparse_search.Side, np.ndarray]:
-        """Rows or queries as the kernel takes them, and the values for their overlaps."""
-        kind, exact, weights = self._kind, np.append(matrix.data, [0.0]), self._weights[matrix.indices]
-        with np.errstate(all="ignore"):  # what overflows here gets a size of NaN, and is never screened out
-            values = exact[:-1] * self._scale
-            sizes = _per_row(np.add, matrix, weights * np.abs(values) ** self._p) / self._total_weight
-            trusted = (sizes <= _LARGEST_SIZE) & (self._p <= _LARGEST_P)
-            largest = _per_row(np.maximum, matrix, weights * np.abs(values) if kind == WIDEST else weights)
-            if kind == SQUARES:
-                values *= np.sqrt(weights)
-            elif kind == ANGLES:
-                trusted = (largest == 0) | ((sizes > _SMALLEST_SQUARE) & (sizes < np.inf))
-                values *= np.sqrt(weights) / np.repeat(np.sqrt(np.where(sizes > 0, sizes, 1)), np.diff(matrix.indptr))
-                sizes = np.full(len(sizes), 0.5)
-            elif kind == SETS:
-                trusted, values = (largest == 0) | (sizes > _SMALLEST_SET), np.sqrt(weights / self._total_weight)
-            sizes = np.where(trusted, sizes, np.nan).astype(np.float32)
-            offsets, columns, _ = as_lists(matrix, matrix.dtype.type)
-        return ((offsets, columns, exact), largest, sizes), values
+    def _described(self, matrix: Any) -> tuple[sparse_search.Side, Lists, int]:
+        """Rows or queries as the kernel takes them, the values for their overlaps by list, and the longest's length."""
+        (offsets, columns, given), count = as_lists(matrix, matrix.dtype), matrix.shape[0]
+        exact, values = np.zeros(len(given) + 1), np.empty(len(given))
+        exact[:-1] = given
+        side = (offsets, columns, exact), np.empty(count), np.empty(count, np.float32)
+        longest = describe(self._kind, self._p, self._scale, self._weights, self._total_weight, side, values)
+        listed = offsets, columns, values
+        if self._columns is not None:
+            lists = np.searchsorted(self._columns, matrix.indices).astype(np.int32)
+            listed = _selected(listed, np.append(self._columns, -1)[lists] == matrix.indices, lists, 1.0, float)
+        return side, listed, longest
 
-    def _by_list(self, matrix: Any, values: np.ndarray) -> csr_array:
-        """These values in the matrix's places, with a column for each posting list."""
-        if self._columns is None:
-            return csr_array((values, matrix.indices, matrix.indptr), shape=matrix.shape)
-        lists = np.searchsorted(self._columns, matrix.indices)
-        return _renumbered(
-            matrix, values, lists, np.append(self._columns, -1)[lists] == matrix.indices, len(self._columns)
-        )
+
+def _selected(lists: Lists, kept: np.ndarray, members: np.ndarray, factor: float, dtype: type) -> Lists:
+    into: Lists = np.empty_like(lists[0]), np.empty(len(kept), np.uint32), np.empty(len(kept), dtype)
+    select(lists, kept, members.view(np.uint32), factor, into)
+    return into[0], into[1][: into[0][-1]], into[2][: into[0][-1]]
 
 
 def _by_function(queries: Any, data: Any, metric: CallersOwn) -> ForeignEngine:
@@ -157,16 +151,3 @@ def _by_function(queries: Any, data: Any, metric: CallersOwn) -> ForeignEngine:
         return function(asked[int(query[0])], stored[int(row[0])], **metric.parameters)
 
     return ForeignEngine(numbers, CallersOwn(numbers, None, measure), threads=1)
-
-
-def _renumbered(matrix: Any, values: np.ndarray, columns: np.ndarray, kept: np.ndarray, n_columns: int) -> csr_array:
-    """The matrix's entries under new values and columns, where they are `kept`."""
-    offsets = np.concatenate([[0], np.cumsum(kept)])[matrix.indptr]
-    return csr_array((values[kept], columns[kept], offsets), shape=(matrix.shape[0], n_columns))
-
-
-def _per_row(combine: np.ufunc, matrix: Any, terms: np.ndarray) -> np.ndarray:
-    """Combine each row's terms. An empty row gives 0."""
-    combined, filled = np.zeros(matrix.shape[0]), np.diff(matrix.indptr) > 0
-    combined[filled] = combine.reduceat(terms, matrix.indptr[:-1][filled])
-    return combined

@@ -145,7 +145,8 @@ def test_similar_vectors_match_brute_force(run):
     np.save("queries.npy", queries)
     np.savetxt("queries.csv", queries, delimiter=",")
     nearest = np.linalg.norm(queries[:, None] - base, axis=2).argsort(axis=1)[:, :4].ravel().tolist()
-    for file in ("queries.npy", "queries.csv"):
+    pl.DataFrame(queries).insert_column(0, pl.repeat("new", len(queries), eager=True)).write_csv("labelled.csv")
+    for file in ("queries.npy", "queries.csv", "labelled.csv"):
         assert table_in(run("similar", "base.npy", "--queries", file, "-k", "4"))["row"].to_list() == nearest
     others = np.linalg.norm(base[7] - base, axis=1).argsort()[1:6].tolist()
     assert table_in(run("similar", "base.npy", "--row", "7"))["row"].to_list() == others

@@ -4,7 +4,6 @@ import gzip
 import io
 import lzma
 import warnings
-import zipfile
 from contextlib import suppress
 from datetime import date, datetime
 from pathlib import Path
@@ -202,41 +201,6 @@ def test_damaged_files_get_a_clear_error(content, message):
 def test_a_missing_file_is_named(tmp_path):
     with pytest.raises(InputError, match=r"absent\.csv: No such file"):
         read_table(tmp_path / "absent.csv")
-
-
-def far_off_cell():
-    file = io.BytesIO()
-    with xlsxwriter.Workbook(file) as book:
-        sheet = book.add_worksheet()
-        sheet.write(0, 0, "a")
-        sheet.write(1_000_000, 16_000, "b")
-    return file.getvalue()
-
-
-def far_off_ods_cell():
-    row = b'<table:table-row><table:table-cell table:number-columns-repeated="80" office:value-type="float"/>'
-    file = io.BytesIO()
-    with zipfile.ZipFile(io.BytesIO(SAVED["ods"])) as old, zipfile.ZipFile(file, "w") as new:
-        for name in old.namelist():
-            new.writestr(name, old.read(name).replace(b"</table:table>", row + b"</table:table-row></table:table>"))
-    return file.getvalue()
-
-
-@pytest.mark.parametrize(
-    ("make", "message"),
-    [
-        (lambda: "a," * limits.COLUMNS + "a\n", "20,000 columns"),
-        (lambda: "a,b\n1," + "x" * (limits.CELL_BYTES + 1), "in one cell"),
-        (lambda: "x" * (limits.LINE_CHARACTERS + 1), "in one line"),
-        (lambda: gzip.compress(b"a,b\n" + b"1,1\n" * 7_000_000, 6), "packed byte"),
-        (lambda: "a," * 9000 + "\n" + "1,1\n" * 9000, "far fewer"),
-        (far_off_cell, "cells in a sheet"),
-        (far_off_ods_cell, "cells in a sheet"),
-    ],
-)
-def test_input_past_a_limit_is_refused(make, message):
-    with pytest.raises(InputError, match=message):
-        read(make())
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ import click
 
 from nearkin.cli import options, summaries
 from nearkin.cli.outputs import check_model_output, check_outputs
-from nearkin.cli.running import Command
+from nearkin.cli.running import Command, kernels_are_kept
 from nearkin.cli.terminal import say, show_json, tell
 
 _METRICS = "learned, euclidean, manhattan, chebyshev, minkowski, cosine, hamming or gower"
@@ -83,7 +83,7 @@ def fit(
     with on_compile(lambda: compiled.append(True)):
         model = TableModel.fit(source, target, options.settings(source, given))
     model.save(output)
-    if compiled:  # so that the user waits once, and not again in `predict`
+    if compiled and kernels_are_kept():  # so that the user waits once, and not again in `predict`
         compile_common_kernels()
     if report:
         from nearkin.report import page

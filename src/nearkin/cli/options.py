@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 Decorator = Callable[[Any], Any]
-_MOST_ROWS_IN_A_RANGE = 10_000_000
+_MOST_CHOSEN_ROWS = 10_000_000
 
 
 def together(*decorators: Decorator) -> Decorator:
@@ -109,13 +109,16 @@ class _RowNumbers(click.ParamType):
     def convert(self, value: Any, param: Any, ctx: Any) -> list[range]:
         runs = [re.fullmatch(r"\s*([0-9]{1,18})(?:-([0-9]{1,18}))?\s*", part) for part in value.split(",")]
         found = [range(int(run[1]), int(run[2] or run[1]) + 1) for run in runs if run]
-        if len(found) < len(runs) or not all(0 < len(run) <= _MOST_ROWS_IN_A_RANGE for run in found):
+        if len(found) < len(runs) or not all(found):
             self.fail(f"expected row numbers from 0, such as 7 or 3,8,10-19, not {value!r}.")
         return found
 
 
 def _row_list(ctx: Any, param: Any, given: Iterable[list[range]]) -> list[int]:
-    return [row for runs in given for run in runs for row in run]
+    runs = [run for listed in given for run in listed]
+    if sum(map(len, runs)) > _MOST_CHOSEN_ROWS:
+        raise click.BadParameter(f"choose at most {_MOST_CHOSEN_ROWS:,} rows.")
+    return [row for run in runs for row in run]
 
 
 def _id_list(ctx: Any, param: Any, given: Iterable[str]) -> list[str]:

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
     from nearkin.reading import Source
 
+_MOST_JSON_ROWS = 5_000_000
 _TABLE_ENDINGS = (".csv", ".tsv", ".txt", ".parquet", ".xlsx", ".xls", ".ods")
 
 
@@ -78,6 +79,15 @@ def beside(table: "pl.DataFrame", columns: Mapping[str, Any]) -> "pl.DataFrame":
 def text_columns(source: "Source") -> list[str]:
     """The columns that are text only because they came from a text file."""
     return source.names if source.separator else []
+
+
+def check_json_size(rows: int) -> None:
+    """JSON is built whole in memory, where a table is written in batches."""
+    if rows > _MOST_JSON_ROWS:
+        raise InputError(
+            f"That would print {rows:,} rows as JSON, and the limit is {_MOST_JSON_ROWS:,}. "
+            "Ask for fewer, or write a table with -o in place of --json."
+        )
 
 
 def check_table_output(output: str | None, as_json: bool) -> None:

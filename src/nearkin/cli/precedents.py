@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from nearkin.cli.outputs import check_json_size
 from nearkin.cli.terminal import Cell, screen_width, show_table
 from nearkin.report.wording import cell_text, figure, percent
 
@@ -55,6 +56,7 @@ def _show_in_strips(lines: list[list[Cell]]) -> None:
 
 def records(columns: Mapping[str, Any]) -> list[dict[str, Any]]:
     """Equally long arrays as a dictionary per line, for JSON."""
+    check_json_size(max(map(len, columns.values()), default=0))
     return [
         dict(zip(columns, line, strict=True))
         for line in zip(*(values.tolist() for values in columns.values()), strict=True)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from nearkin.cli import options, terminal
-from nearkin.cli.outputs import check_outputs
+from nearkin.cli.outputs import check_json_size, check_outputs
 from nearkin.cli.running import Command
 from nearkin.errors import InputError
 
@@ -101,6 +101,8 @@ def recommend(
     report = model.evaluate() if given["evaluate"] else {}
     wants_rows = asked or output or not (save or given["add"] or given["evaluate"])
     rows = _answer(model.set_output("polars"), given) if wants_rows else None
+    if rows is not None and as_json and not output:
+        check_json_size(len(rows))
     if rows is not None and output:
         write_table([rows], output, verbatim=verbatim)
     if as_json and output != "-":

@@ -46,12 +46,23 @@ class Command(click.Command):
             raise click.ClickException(printable(f"{place}{error.strerror or error}.")) from None
 
 
+def kernels_are_kept() -> bool:
+    """Whether there is a folder that compiled code can be written to."""
+    from nearkin.kernels.measuring import copy_lists
+
+    return copy_lists.stats.cache_path is not None
+
+
 def _announcing_compilation() -> Any:
     from nearkin.kernels.compiling import on_compile
 
-    return on_compile(
-        cache(lambda: tell("Compiling for this machine. This takes some seconds, and only the first time."))
-    )
+    @cache
+    def announce() -> None:
+        again = "every time, as no folder can keep the result. Name one in NUMBA_CACHE_DIR"
+        when = "only the first time" if kernels_are_kept() else again
+        tell(f"Compiling for this machine. This takes some seconds, and happens {when}.")
+
+    return on_compile(announce)
 
 
 @contextmanager

@@ -64,7 +64,7 @@ def similar(
         raise click.UsageError("Only one of BASE and --queries can be standard input.")
     if vectors.is_npy(base):
         _refuse_unused(given | {"id": ids}, ("metric", "p", "recall"), "vectors")
-        results = vectors.search(base, queries, rows, top, files, given)
+        results = vectors.search(base, queries, rows, top, files, given, as_json)
     else:
         found, target = _search_rows(base, queries, rows or None, ids or None, top, files, given)
         numbers = None if queries or not (rows or ids) else found.known.locate(rows, ids)

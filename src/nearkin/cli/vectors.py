@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from nearkin.cli.outputs import check_json_size
 from nearkin.errors import InputError
 
 _VALUES_PER_BATCH = 4_000_000
@@ -18,7 +19,7 @@ def is_npy(place: str) -> bool:
 
 
 def search(
-    base: str, queries: str | None, rows: list[int], k: int, files: Any, given: dict[str, Any]
+    base: str, queries: str | None, rows: list[int], k: int, files: Any, given: dict[str, Any], as_json: bool
 ) -> Iterator[dict[str, Any]]:
     """Batches of results. A row of the base itself is left out of its own neighbours."""
     import numpy as np
@@ -31,10 +32,14 @@ def search(
         raise InputError(f"There is no row {max(rows)}. The rows of {base} are numbered from 0 to {len(data) - 1}.")
     settings = {name: given[name] for name in ("p", "recall", "threads", "device")}
     index = Index(data, given["metric"] or ("minkowski" if given["p"] else "euclidean"), **settings)
-    asked = data if queries is None else _mapped(queries) if is_npy(queries) else _numbers(queries, files)
+    asked = data
+    if queries is not None:
+        asked = _mapped(queries) if is_npy(queries) else _numbers(queries, files, data.shape[1])
     if k > len(data) - (queries is None):
         raise InputError(f"Cannot find {k:,} similar rows among the {len(data):,} of {base}. Lower -n.")
     count = len(rows) or len(asked)
+    if as_json:
+        check_json_size(count * k)
     for part in slices(max(count, 1), max(1, _VALUES_PER_BATCH // (data.shape[1] + 4 * k))):
         numbers = np.array(rows[part]) if rows else np.arange(count)[part]
         distances, found = index.search(asked[numbers], k + (queries is None))
@@ -56,8 +61,8 @@ def _mapped(path: str) -> Any:
     return array[None] if array.ndim == 1 else array
 
 
-def _numbers(path: str, files: Any) -> Any:
-    """Vectors from a table. Every number is meant, so none is a code for a gap."""
+def _numbers(path: str, files: Any, width: int) -> Any:
+    """Vectors from a table. Every number is meant, so none is a code for a gap. Ids and remarks may stand beside."""
     import numpy as np
 
     from nearkin.reading import Record, apply_records
@@ -66,6 +71,8 @@ def _numbers(path: str, files: Any) -> Any:
     source = read_source(path, files)
     names = [name for name in source.names if name not in source.saved_index]
     columns = apply_records(source, [Record(name, "number") for name in names])
+    if len(numeric := [column for column in columns if not column.missing.all()]) == width:
+        columns = numeric
     for column in columns:
         if column.missing.any():
             raise InputError(f"Row {column.missing.argmax()} of {path} has no number in column {column.name!r}.")

@@ -53,7 +53,7 @@ class Delimited:
             self._check_size(lines, len(block))
             frame = self._parse(block.rstrip("\n\x1a").replace("\0", "") + "\n")
             self._lines_read += lines
-            limits.check_cell(frame.select(pl.max_horizontal(pl.all().str.len_bytes().max())).item() or 0)
+            limits.check_frame(frame)
             yield unguard(frame) if "'" in block else frame
 
     def _check_size(self, lines: int, characters: int) -> None:

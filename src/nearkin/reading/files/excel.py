@@ -1,24 +1,20 @@
 """Read a sheet of a workbook."""
 
 import io
-import re
 import zipfile
 import zlib
 from collections.abc import Sequence
 from datetime import date, datetime, time
-from typing import IO, Any, NamedTuple
+from typing import Any, NamedTuple
 from xml.parsers import expat
 
 import polars as pl
 
 from nearkin.errors import InputError
-from nearkin.reading.files import limits
+from nearkin.reading.files.excel_size import ODS_SHEETS, check_size
 from nearkin.reading.files.narrowing import narrowed
-from nearkin.reading.files.streams import BLOCK_BYTES
 from nearkin.reading.words import as_text, fold, quoted, unambiguous
 
-_FILLED_CELL = re.compile(rb"""<(?:\w+:)?c [^>]*?\br=["']([A-Za-z]+)([0-9]+)["'][^>]*(?<!/)>""")
-_ODS_SHEETS = "content.xml"
 _DAMAGE = (zipfile.BadZipFile, zlib.error, expat.ExpatError, StopIteration, RuntimeError, ValueError, EOFError)
 
 
@@ -47,8 +43,8 @@ def read_sheet(workbook: io.BytesIO, name: str | None) -> Sheet:
         is_ods = False
         if zipfile.is_zipfile(workbook):
             with zipfile.ZipFile(workbook) as archive:
-                _check_size(archive)
-                is_ods = _ODS_SHEETS in archive.namelist()
+                check_size(archive)
+                is_ods = ODS_SHEETS in archive.namelist()
         workbook.seek(0)
         book = calamine.CalamineWorkbook.from_filelike(workbook)
         visible = [found.name for found in book.sheets_metadata if found.visible == calamine.SheetVisibleEnum.Visible]
@@ -78,52 +74,6 @@ def _find_sheet(names: Sequence[str], sheet: str) -> str:
     if not found:
         raise InputError(f"There is no sheet {sheet!r}. The sheets are {quoted(names, 20)}.")
     return found[0]
-
-
-def _check_size(archive: zipfile.ZipFile) -> None:
-    """The reader holds every cell up to the last one in use, so one far-off cell can ask for gigabytes."""
-    unpacked = sum(member.file_size for member in archive.infolist())
-    limits.check(unpacked, limits.UNPACKED_BYTES, "bytes when unpacked", "Save it as CSV or Parquet.")
-    for member in archive.infolist():
-        with archive.open(member) as file:
-            cells = _cells_in_ods(file) if member.filename == _ODS_SHEETS else _cells_in_xlsx(file)
-        limits.check(cells, limits.SHEET_CELLS, "cells in a sheet", "Delete far-off cells, or use CSV.")
-
-
-def _cells_in_xlsx(sheet: IO[bytes]) -> int:
-    rows, columns, carried = 0, 0, b""
-    while block := sheet.read(BLOCK_BYTES):
-        if cells := _FILLED_CELL.findall(carried + block):
-            letters, numbers = map(set, zip(*cells, strict=True))
-            rows, columns = max(rows, *map(int, numbers)), max(columns, *map(_column_number, letters))
-        carried = block[-1000:]
-    return rows * columns
-
-
-def _cells_in_ods(sheets: IO[bytes]) -> int:
-    """Its cells have no addresses, only counts of repeats."""
-    row = column = width = most = 0
-
-    def visit(tag: str, attributes: dict[str, str]) -> None:
-        nonlocal row, column, width, most
-        if tag == "table:table":
-            row = width = 0
-        elif tag == "table:table-row":
-            row, column = row + int(attributes.get("table:number-rows-repeated", 1)), 0
-        elif tag.endswith("table-cell"):
-            column += int(attributes.get("table:number-columns-repeated", 1))
-            if "office:value-type" in attributes:
-                width = max(width, column)
-                most = max(most, row * width)
-
-    parser = expat.ParserCreate()
-    parser.StartElementHandler = visit
-    parser.ParseFile(sheets)
-    return most
-
-
-def _column_number(letters: bytes) -> int:
-    return sum((letter - ord("A") + 1) * 26**at for at, letter in enumerate(reversed(letters.upper()[:6])))
 
 
 def frame_of(rows: Sequence[Sequence[Any]], width: int) -> pl.DataFrame:

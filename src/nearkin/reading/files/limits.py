@@ -1,5 +1,7 @@
 """The most that a table file may hold. Each limit is far above real use, and stops a small file from filling memory."""
 
+import polars as pl
+
 from nearkin.errors import InputError
 
 COLUMNS = 20_000
@@ -12,7 +14,7 @@ UNPACKED_RATIO = 300
 ALWAYS_UNPACKED_BYTES = 20_000_000
 
 
-def check(amount: int, limit: int, what: str, remedy: str) -> None:
+def check(amount: float, limit: int, what: str, remedy: str) -> None:
     if amount > limit:
         raise InputError(f"It has more than {limit:,} {what}, which is the limit. {remedy}")
 
@@ -23,6 +25,19 @@ def check_columns(count: int) -> None:
 
 def check_cell(length: int) -> None:
     check(length, CELL_BYTES, "bytes in one cell", "Shorten the cell, or look for a quote that isn't closed.")
+
+
+def check_frame(frame: pl.DataFrame) -> None:
+    check_columns(frame.width)
+    check_cell(frame.select(pl.max_horizontal(0, pl.col(pl.String).str.len_bytes().max())).item())
+
+
+def check_cells_at_once(count: float) -> None:
+    check(count, CELLS_AT_ONCE, "cells", "Use a sample.")
+
+
+def check_unpacked_whole(unpacked: float) -> None:
+    check(unpacked, UNPACKED_BYTES, "bytes when unpacked", "Save it as a plain CSV file.")
 
 
 def check_unpacked(unpacked: int, packed: int) -> None:

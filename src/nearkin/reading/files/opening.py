@@ -17,7 +17,7 @@ from nearkin import progress
 from nearkin.errors import InputError
 from nearkin.forks import require_polars
 from nearkin.reading.column import ReadOptions
-from nearkin.reading.files import excel, limits, streams
+from nearkin.reading.files import excel, limits, parquet, streams
 from nearkin.reading.files.delimited import Delimited
 from nearkin.reading.files.grid import Grid
 from nearkin.reading.files.header import SAMPLE_ROWS
@@ -31,7 +31,6 @@ _OTHER_FORMATS = re.compile(
     rb"\x93NUMPY|%PDF|\x89PNG|\x80[\x04\x05]|SQLite format"
     rb"""|(?:\xef\xbb\xbf)?\s*(?:(?:\[\s*)?\{\s*"[^"]*"\s*:|(?i:<(?:!doctype|html|table|\?xml)\b|@relation ))"""
 )
-_BATCH_CELLS = 2_000_000
 
 
 @dataclass(frozen=True)
@@ -52,11 +51,9 @@ class FileOptions:
 
 def read_source(place: Place, options: FileOptions | None = None, layouts: Layouts = ()) -> Source:
     """A whole file. `layouts` are the lists of names that a model knows, which help to find the header."""
-    frames, cells = [], 0
+    frames = []
     for batch in _batches(place, options or FileOptions(), layouts, in_batches=False):
         frames.append(batch.native)
-        cells += len(batch) * len(batch.names)
-        _check_cells(cells, place)
     return batch.with_frame(pl.concat(frames))
 
 
@@ -68,15 +65,10 @@ def read_batches(place: Place, options: FileOptions | None = None, layouts: Layo
         first = batch if first is None else first
 
 
-def describe(place: Place) -> str:
+def _describe(place: Place) -> str:
     if isinstance(place, str | PathLike):
         return "standard input" if place == "-" else str(place)
     return str(getattr(place, "name", "the table"))
-
-
-def _check_cells(count: int, place: Place) -> None:
-    if count > limits.CELLS_AT_ONCE:
-        raise InputError(f"{describe(place)} has more than the limit of {limits.CELLS_AT_ONCE:,} cells. Use a sample.")
 
 
 def _batches(place: Place, options: FileOptions, layouts: Layouts, in_batches: bool) -> Iterator[Source]:
@@ -85,9 +77,9 @@ def _batches(place: Place, options: FileOptions, layouts: Layouts, in_batches: b
         for batch in _by_format(place, options, layouts, in_batches):
             yield replace(batch, options=options.reading)
     except InputError as error:
-        raise InputError(f"Cannot read {describe(place)}. {error}") from None
+        raise InputError(f"Cannot read {_describe(place)}. {error}") from None
     except OSError as error:
-        raise InputError(f"Cannot read {describe(place)}: {error.strerror or error}.") from None
+        raise InputError(f"Cannot read {_describe(place)}: {error.strerror or error}.") from None
 
 
 def _by_format(place: Place, options: FileOptions, layouts: Layouts, in_batches: bool) -> Iterator[Source]:
@@ -96,28 +88,35 @@ def _by_format(place: Place, options: FileOptions, layouts: Layouts, in_batches:
         parts = sorted(part for part in path.rglob("*.parquet") if part.is_file())
         if not parts:
             raise InputError("It is a folder with no .parquet files. Name a file.")
-        yield from _parquet(parts, in_batches)
+        yield from parquet.batches(parts, in_batches)
         return
     stream: Any = sys.stdin.buffer if place == "-" else place
     with open(path, "rb") if path else nullcontext(stream) as file:
-        if path and path.is_file() and _is_parquet(file.peek(8)):
-            yield from _parquet([path], in_batches)
+        if path and path.is_file() and parquet.is_start(file.peek(8)):
+            yield from parquet.batches([path], in_batches)
             return
-        blocks = _reporting(file, path.stat().st_size if path else 0)
+        size = path.stat().st_size if path else 0
+        blocks = _reporting(file, size)
         start = next(blocks, b"")
         blocks = chain([start], blocks)
-        if _is_parquet(start):
-            yield from _parquet(streams.whole(blocks), in_batches)
+        if parquet.is_start(start):
+            yield from parquet.batches(streams.whole(blocks), in_batches)
         elif start.startswith(_WORKBOOK_STARTS):
             yield _sheet(streams.whole(blocks), options, layouts)
         elif _OTHER_FORMATS.match(start):
             raise InputError("It is not a table that nearkin can read. Save it as CSV, Excel or Parquet.")
         else:
-            yield from _text(blocks, options, layouts)
+            batches = _text(blocks, options, layouts)
+            yield from batches if in_batches else _counting_cells(batches, file, size)
 
 
-def _is_parquet(start: bytes) -> bool:
-    return start.startswith(b"PAR1") and not start[4:5].isalnum() and start[4:5] not in b",;\t _"
+def _counting_cells(batches: Iterable[Source], file: BinaryIO, size: int) -> Iterator[Source]:
+    """The share of the file read so far shows that it is too large, long before its cells would fill memory."""
+    cells = 0
+    for batch in batches:
+        cells += len(batch) * len(batch.names)
+        limits.check_cells_at_once(cells * (size / file.tell() if size else 1))
+        yield batch
 
 
 def _reporting(file: BinaryIO, size: int) -> Iterator[bytes]:
@@ -147,24 +146,7 @@ def _sheet(workbook: io.BytesIO, options: FileOptions, layouts: Layouts) -> Sour
     margin = next((at for at in range(len(rows[0]) if rows else 0) if any(row[at] != "" for row in rows)), 0)
     grid = Grid([row[margin:] for row in rows[: options.sample_rows]], options.header_row, layouts)
     sheet.repeat_merged_cells(grid.first_row)
-    frame = grid.clean(excel.frame_of(rows[grid.first_row :], len(rows[0]))[:, margin:], last=True)
+    cells = excel.frame_of(rows[grid.first_row :], len(rows[0]))[:, margin:]
+    limits.check_frame(cells)
+    frame = grid.clean(cells, last=True)
     return replace(Source.of(frame), named=grid.named, from_sheet=True, notes=sheet.notes + grid.notes)
-
-
-def _parquet(files: list[Path] | io.BytesIO, in_batches: bool) -> Iterator[Source]:
-    try:
-        table = pl.scan_parquet(files, glob=False)
-        width, length = len(table.collect_schema()), table.select(pl.len()).collect().item()
-        limits.check_columns(width)
-        limits.check(0 if in_batches else width * length, limits.CELLS_AT_ONCE, "cells", "Use a sample.")
-        step = max(1, _BATCH_CELLS // max(width, 1) if in_batches else length)
-        with progress.stage("Reading" if length > step else None, length) as advance:
-            for start in range(0, max(length, 1), step):
-                frame = table.slice(start, step).collect()
-                for series in frame.select(pl.col(pl.String)):
-                    limits.check_cell(series.str.len_bytes().max() or 0)  # type: ignore[arg-type]
-                yield Source.of(frame)
-                advance(len(frame))
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
-        cause = str(error).partition("\n")[0][:200]
-        raise InputError(f"It is not whole and uniform Parquet ({cause}). Save or copy it again.") from None

@@ -8,13 +8,13 @@ import lzma
 import re
 import zlib
 from collections.abc import Iterable, Iterator
-from itertools import chain
 from typing import Any, BinaryIO
 
 from nearkin.errors import InputError
 from nearkin.reading.files import limits
 
 BLOCK_BYTES = 8 << 20
+_MAGIC_BYTES = 16
 _SNIFFED_BYTES = 100_000
 _PACKERS: dict[bytes, Any] = {rb"\x1f\x8b": gzip, rb"BZh[1-9]1AY&SY": bz2, rb"\xfd7zXZ": lzma}
 _WESTERN = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
@@ -36,10 +36,11 @@ class _Counted(io.RawIOBase):
 
 def byte_blocks(file: BinaryIO) -> Iterator[bytes]:
     """The contents of a plain or packed file. It need not be seekable."""
-    start = file.read(BLOCK_BYTES)
+    start = file.read(_MAGIC_BYTES)  # no more, so that the file's position tells how much has been unpacked
     packer = next((packer for magic, packer in _PACKERS.items() if re.match(magic, start)), None)
     if packer is None:
-        yield from chain([start], iter(lambda: file.read(BLOCK_BYTES), b""))
+        yield start + file.read(BLOCK_BYTES)
+        yield from iter(lambda: file.read(BLOCK_BYTES), b"")
         return
     packed, size = _Counted(start, file), 0
     try:
@@ -57,7 +58,7 @@ def whole(blocks: Iterable[bytes]) -> io.BytesIO:
     buffer = io.BytesIO()
     for block in blocks:
         buffer.write(block)
-        limits.check(buffer.tell(), limits.UNPACKED_BYTES, "bytes", "Save it as a plain CSV or Parquet file.")
+        limits.check_unpacked_whole(buffer.tell())
     buffer.seek(0)
     return buffer
 

@@ -23,7 +23,8 @@ from nearkin.estimators.table import TableClassifier, TableRegressor
 from nearkin.report import charts, mapping, page
 from nearkin.report.atlas import MOST_DOTS, Asked, survey
 from nearkin.tables import TableModel
-from nearkin.tables.layout import asked_rows, nonempty_source
+from nearkin.tables.asking import asked_rows
+from nearkin.tables.layout import nonempty_source
 
 __all__ = [
     "calibration",

@@ -17,7 +17,7 @@ from nearkin.reading.words import counted
 from nearkin.report import verdict, wording
 from nearkin.sharing import changes
 from nearkin.tables import Evaluation, Predictions, Settings, Summary, TableModel
-from nearkin.tables.layout import asked_rows
+from nearkin.tables.asking import asked_rows
 from nearkin.tables.state import State
 
 

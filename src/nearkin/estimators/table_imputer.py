@@ -11,7 +11,7 @@ from nearkin.estimators.checks import check_fitted, warn
 from nearkin.estimators.table_base import TakesTables
 from nearkin.reading import Source
 from nearkin.tables import Imputer
-from nearkin.tables.layout import is_one_row
+from nearkin.tables.asking import is_one_row
 
 
 class TableImputer(OneToOneFeatureMixin, TransformerMixin, TakesTables):

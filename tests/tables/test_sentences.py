@@ -31,7 +31,7 @@ def test_agreement_is_about_the_voters_that_are_shown():
         (["ash"] * 4, "yew", "yew here, ash there"),
         (["ash", "elm", "elm", None], "yew", "yew here, elm or missing or ash there"),
         (["ash", "elm", "oak", "yew"], "yew", "yew here, ash or elm or others there"),
-        ([1, 1, 9, 9], 5, "5 here, 1 to 9 there"),
+        ([1, 1, 8, 9], 5, "5 here, 1 to 9 there"),
         ([3, 3, 3, None], 50, "50 here, 3 or missing there"),
         ([None] * 4, 50, "50 here, missing there"),
         ([1, 2, 3, 4], None, "missing here, 1 to 4 there"),

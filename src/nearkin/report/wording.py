@@ -120,7 +120,7 @@ def on_agreement(compared: Mapping[str, Any], query: int, summary: "Summary") ->
     own = {compared["column"][line]: line for line in (compared["query"] == query).nonzero()[0]}
     agrees = (compared["agreement"] >= _AGREES) & compared["value"].astype(bool)  # sharing a gap is no likeness
     alike = [name for name in summary.importances if agrees[own[name]]][:5]
-    differs = (compared["agreement"] <= _DIFFERS) & (compared["value"] != compared["spread"])
+    differs = (compared["agreement"] <= _DIFFERS) & (compared["value"] != compared["voters"])
     unlike = [name for name in summary.importances if differs[own[name]]][:3]
     if alike:
         yield f"The voters shown are like it in {', '.join(map(named, alike))}."

@@ -64,6 +64,7 @@ def test_a_changed_setting_or_array_is_refused_or_harmless(name, tmp_path):
         lambda saved: saved.settings["summary"]["score"].update(confusion=[]),
         lambda saved: saved.settings["summary"]["score"]["recall"].clear(),
         lambda saved: saved.settings["rows"].update(target=[]),
+        lambda saved: saved.settings.update(labels=[0, "1"]),
         lambda saved: saved.arrays["rows/inputs/2/levels"].fill("x"),
         lambda saved: saved.arrays["rows/weights"].fill(1e308),
     ],

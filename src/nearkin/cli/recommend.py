@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from nearkin.cli import options, terminal
-from nearkin.cli.outputs import check_json_size, check_outputs
+from nearkin.cli.outputs import check_json_size, check_model_output, check_outputs
 from nearkin.cli.running import Command
 from nearkin.errors import InputError
 
@@ -96,6 +96,7 @@ def recommend(
     check_outputs([output, save], [*inputs, None if from_model else source], overwrite)
     check_outputs([output], [source], overwrite)
     check_writable(output)
+    check_model_output(save)
 
     model = _prepare(source, from_model, save or (source if from_model and given["add"] else None), given)
     report = model.evaluate() if given["evaluate"] else {}

@@ -40,7 +40,7 @@ class Cells:
 
     def floats(self) -> np.ndarray:
         """Cells that hold numbers or datetimes, as float64. Datetimes and durations are in seconds."""
-        values = self.data if isinstance(self.data, np.ndarray) else self.data.to_numpy()
+        values = self.original()
         if values.dtype.kind == "M":
             values = values - np.datetime64(0, "s")
         if values.dtype.kind == "m":
@@ -48,7 +48,10 @@ class Cells:
         return values.astype(np.float64, copy=False)
 
     def original(self) -> np.ndarray:
-        return self.data if isinstance(self.data, np.ndarray) else self.data.to_numpy()
+        if isinstance(self.data, np.ndarray):
+            return self.data
+        too_wide = type(self.data.dtype).__name__ in ("Int128", "UInt128")
+        return np.array(self.data.to_list(), object) if too_wide else self.data.to_numpy()
 
     def take(self, rows: Any) -> "Cells":
         return Cells(self.name, self.data[rows])

@@ -155,6 +155,8 @@ class _Reader:
             values, junk = _read_each(cells, record, lambda cell: dates.read_known_date(cell, record.date_order))
         else:
             values, junk = _read_each(cells, record, dates.read_time)
+        if record.kind == "datetime":
+            values = values.clip(dates.FIRST_SECOND, dates.LAST_SECOND)
         for code in record.missing if record.kind == "number" else ():
             if reading := numbers.read_number(code):
                 values = np.where(values == reading.value, np.nan, values)

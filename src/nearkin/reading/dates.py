@@ -12,6 +12,7 @@ _MONTH_NAMES = "january february march april may june july august september octo
 _MONTHS = {name[:length]: at for at, name in enumerate(_MONTH_NAMES.split(), 1) for length in (3, 4, 9)}
 _EPOCH = datetime(1970, 1, 1)
 _EPOCH_SERIAL = 25_569
+FIRST_SECOND, LAST_SECOND = -62_135_596_800, 253_402_300_799  # of the years 1 to 9999, which is all that Python has
 _CLOCK = r"([0-9]{1,2})(?::([0-9]{2})(?::([0-9]{2}(?:[.,][0-9]+)?))?|\.([0-9]{2})\.([0-9]{2})) ?(?:([ap])\.?m\.?)?"
 _TIME = re.compile(_CLOCK)
 _DATE = re.compile(

@@ -89,6 +89,7 @@ class State:
         )
         require(target.coded == bool(labels) and len(target.levels) == len(labels), "the classes do not match")
         require(all(isinstance(label, str | int | float) for label in labels), "a class is unreadable")
+        require(len({isinstance(label, str) for label in labels}) <= 1, "its classes mix text and numbers")
         require(not target.missing.any() and state.next_number > rows.numbers[-1], "the rows do not match")
         require(state.vote.k >= 1 and 0 < state.weight_unit < np.inf, "k is out of range")
         require(np.isfinite(errors).all() and 0 < state.intervals.floor < np.inf, "the intervals are out of range")

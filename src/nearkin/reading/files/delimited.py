@@ -29,7 +29,7 @@ class Delimited:
     """Iterating gives frames of text. They may differ in width, and the first holds any title and header."""
 
     def __init__(self, texts: Iterable[str], separator: str | None) -> None:
-        blocks = _whole_records(texts)
+        blocks = _whole_records(text.replace("\0", "") for text in texts)
         start = next(blocks, "").lstrip("\ufeff")
         if start.startswith("```"):
             start = _FENCE.sub("", start)
@@ -51,7 +51,7 @@ class Delimited:
         for block in self._blocks:
             lines = block.count("\n")
             self._check_size(lines, len(block))
-            frame = self._parse(block.rstrip("\n\x1a").replace("\0", "") + "\n")
+            frame = self._parse(block.rstrip("\n\x1a") + "\n")
             self._lines_read += lines
             limits.check_frame(frame)
             yield unguard(frame) if "'" in block else frame

@@ -2,18 +2,23 @@
 
 import io
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import polars as pl
 
 from nearkin import progress
 from nearkin.errors import InputError
+from nearkin.reading.column import DAY
+from nearkin.reading.dates import FIRST_SECOND, LAST_SECOND
 from nearkin.reading.files import limits
 from nearkin.reading.source import Source
+from nearkin.reading.words import quoted
 
 _BATCH_CELLS = 2_000_000
 _BATCH_BYTES = 100_000_000
 _WEIGHED_ROWS = 100
+_TICKS_IN_A_SECOND = {"ms": 10**3, "us": 10**6}  # nanoseconds cannot count past the calendar
 
 
 def is_start(start: bytes) -> bool:
@@ -34,11 +39,15 @@ def batches(files: list[Path] | io.BytesIO, in_batches: bool) -> Iterator[Source
             step = length
             if length * row_bytes > limits.UNPACKED_RATIO * _packed_bytes(files):
                 limits.check_unpacked_whole(length * row_bytes)
+        moved: set[str] = set()
         with progress.stage("Reading" if length > step else None, length) as advance:
             for start in range(0, max(length, 1), step := max(step, 1)):
                 frame = table.slice(start, step).collect()
                 limits.check_frame(frame)
-                yield Source.of(frame)
+                clipped = [series for series in map(_brought_into_calendar, frame) if series is not None]
+                moved.update(series.name for series in clipped)
+                note = f"Moved dates outside the years 1 to 9999 to the nearer end, in {quoted(sorted(moved))}."
+                yield replace(Source.of(frame.with_columns(clipped)), notes=(note,) if moved else ())
                 advance(len(frame))
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
         cause = str(error).partition("\n")[0][:200]
@@ -51,6 +60,20 @@ def _row_bytes(table: pl.LazyFrame, length: int) -> int:
         return 1
     ends = (table.slice(start, _WEIGHED_ROWS).collect() for start in (0, length - _WEIGHED_ROWS))
     return 1 + int(min(end.estimated_size() for end in ends)) // _WEIGHED_ROWS
+
+
+def _brought_into_calendar(series: pl.Series) -> pl.Series | None:
+    """None if nothing had to move. Databases write `infinity` for "no end", which neither Python nor Excel can hold."""
+    kind = series.dtype
+    if kind == pl.Date:
+        first, last = int(FIRST_SECOND // DAY), int(LAST_SECOND // DAY)
+    elif isinstance(kind, pl.Datetime | pl.Duration) and (ticks := _TICKS_IN_A_SECOND.get(kind.time_unit)):
+        margin = 0 if getattr(kind, "time_zone", None) in (None, "UTC") else int(DAY)
+        first, last = (FIRST_SECOND + margin) * ticks, (LAST_SECOND + 1 - margin) * ticks - 1
+    else:
+        return None
+    counts = series.to_physical()
+    return None if counts.is_between(first, last).all() else counts.clip(first, last).cast(kind)
 
 
 def _packed_bytes(files: list[Path] | io.BytesIO) -> int:

@@ -34,7 +34,9 @@ def test_no_command_overwrites_its_input_unasked(run, command):
     assert Path("pets.csv").read_bytes() == before
 
 
-@pytest.mark.parametrize("command", ["fit pets.csv -t animal -o", "remove pets.nearkin --row 0 -o", "recommend pets.csv --save"])
+@pytest.mark.parametrize(
+    "command", ["fit pets.csv -t animal -o", "remove pets.nearkin --row 0 -o", "recommend pets.csv --save"]
+)
 @pytest.mark.parametrize("output", ["new.csv", "-"])
 def test_a_model_never_takes_the_place_of_a_table(run, command, output):
     before = {path: path.read_bytes() for path in Path().iterdir()}

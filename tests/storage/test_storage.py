@@ -11,6 +11,7 @@ import pytest
 import nearkin
 from nearkin import storage
 from nearkin.errors import ModelFileError
+from nearkin.storage.model_file import _MAGIC, _PREFIX
 
 ARRAYS = {
     "floats": np.array([[1.5, np.nan], [np.inf, -0.0]]).T,
@@ -58,7 +59,7 @@ def test_every_cut_and_every_changed_byte_is_refused(path):
 def test_a_false_header_with_a_true_checksum_is_refused(path, change):
     entry = {"name": "a", "dtype": "<f8", "shape": [1], "bytes": 8, "crc32": zlib.crc32(bytes(8))} | change
     header = json.dumps({"kind": "thing", "settings": {}, "arrays": [entry]}).encode()
-    path.write_bytes(storage._PREFIX.pack(storage._MAGIC, 1, len(header), zlib.crc32(header)) + header + bytes(8))
+    path.write_bytes(_PREFIX.pack(_MAGIC, 1, len(header), zlib.crc32(header)) + header + bytes(8))
     with pytest.raises(ModelFileError, match="damaged"):
         read(path)
 

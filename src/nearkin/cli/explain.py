@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from nearkin.cli import options, precedents
-from nearkin.cli.outputs import check_outputs, check_table_output, frame_of_rows
+from nearkin.cli.frames import frame_of_rows
+from nearkin.cli.outputs import check_outputs, check_table_output
 from nearkin.cli.running import Command
 from nearkin.cli.terminal import say, show_json, tell
 from nearkin.errors import InputError

@@ -5,7 +5,8 @@ from typing import Any
 import click
 
 from nearkin.cli import options
-from nearkin.cli.outputs import check_outputs, check_table_output, text_columns
+from nearkin.cli.frames import text_columns
+from nearkin.cli.outputs import check_outputs, check_table_output
 from nearkin.cli.running import Command
 from nearkin.cli.terminal import show_json, tell
 from nearkin.report.wording import named

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from nearkin.cli import cluster, options
-from nearkin.cli.outputs import beside, check_outputs, check_table_output, text_columns
+from nearkin.cli.frames import beside, text_columns
+from nearkin.cli.outputs import check_outputs, check_table_output
 from nearkin.cli.running import Command
 from nearkin.cli.terminal import show_json, tell
 from nearkin.report.wording import on_odd_cells

@@ -1,6 +1,5 @@
 """`nearkin recommend`."""
 
-import re
 import sys
 from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any
@@ -8,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from nearkin.cli import options, terminal
+from nearkin.cli.id_lists import ids_in, mention_strangers, with_rating
 from nearkin.cli.outputs import check_json_size, check_model_output, check_outputs
 from nearkin.cli.running import Command
 from nearkin.errors import InputError
 
 if TYPE_CHECKING:
     from nearkin.recommend import Recommender
-    from nearkin.recommend.ids import Ids
 
 _COLUMNS = ("user", "item", "rating", "time")
 _SETTINGS = ("based_on", "n_neighbors", "similarity", "center", "shrinkage", "damping", "ridge")
@@ -167,64 +166,24 @@ def _answer(model: "Recommender", given: dict[str, Any]) -> Any:
     if given["similar_users"] is not None:
         return model.similar_users(given["similar_users"], given["n"])
     items = Ids(model.items_)
-    filters = {name: _ids(given[name], items) for name in ("allow", "exclude") if given[name]}
+    filters = {name: ids_in(given[name], items) for name in ("allow", "exclude") if given[name]}
     for name, listed in filters.items():
-        _mention_strangers(listed, items, f"--{name} names items that the model doesn't have")
+        mention_strangers(listed, items, f"--{name} names items that the model doesn't have")
     if given["similar_items"] is not None:
         return model.similar_items(given["similar_items"], given["n"], **filters)
     if given["history"]:
-        history = [_with_rating(text, items) for text in _ids(given["history"], items)]
+        history = [with_rating(text, items) for text in ids_in(given["history"], items)]
         listed = [entry if isinstance(entry, str) else entry[0] for entry in history]
-        _mention_strangers(listed, items, "Passed over, as the model has no such item")
+        mention_strangers(listed, items, "Passed over, as the model has no such item")
         return model.recommend_for(history, given["n"], **filters)
     if not given["users"]:
         return model.recommend(None, given["n"], **filters)
     known = Ids(model.users_)
-    users = _ids(given["users"], known)
-    _mention_strangers(users, known, "Given popular items, as the model has no such user")
+    users = ids_in(given["users"], known)
+    mention_strangers(users, known, "Given popular items, as the model has no such user")
     # Whole numbers stay numbers in JSON and Parquet.
     held = [user if code < 0 else known.values[code] for user, code in zip(users, known.codes_of(users), strict=True)]
     return model.recommend(held, given["n"], **filters)
-
-
-def _ids(texts: tuple[str, ...], known: "Ids") -> list[str]:
-    """Ids with commas between them, or in a file named after an @, unless that is how a known id is spelled."""
-    ids = []
-    for text in texts:
-        item, _, rating = text.rpartition("=")
-        if text in known or (item in known and "," not in rating):
-            ids.append(text)
-        elif text.startswith("@"):
-            ids += _ids_in_file(text[1:], known)
-        else:
-            ids += text.split(",")
-    return [name.strip() for name in ids if name.strip()]
-
-
-def _ids_in_file(path: str, known: "Ids") -> list[str]:
-    """One id a line, perhaps in quotes. Lines of a wider table would match nothing, and so exclude nothing."""
-    from nearkin.reading.files.streams import byte_blocks, text_blocks
-
-    with open(path, "rb") as file:
-        lines = "".join(text_blocks(byte_blocks(file), None)).lstrip("\ufeff").splitlines()
-    ids = [line if line in known else re.sub(r'^"(.*)"$', r"\1", line).replace('""', '"') for line in lines]
-    if not any(text in known for text in ids):
-        for number, text in enumerate(ids, 1):
-            if any(cell.strip('"') in known for cell in re.split("[,;\t|]", text)):
-                raise InputError(f"Line {number:,} of {path} holds more than an id. Give one id a line, and no more.")
-    return ids
-
-
-def _with_rating(text: str, items: "Ids") -> str | tuple[str, str]:
-    item, _, rating = text.rpartition("=")
-    return (item.strip(), rating) if item and text not in items else text
-
-
-def _mention_strangers(listed: list[str], known: "Ids", outcome: str) -> None:
-    from nearkin.reading.words import quoted
-
-    if strangers := [text for text in dict.fromkeys(listed) if text not in known]:
-        terminal.tell(f"{outcome}: {quoted(strangers)}.")
 
 
 def _show_rows(rows: Any, verbatim: bool) -> None:

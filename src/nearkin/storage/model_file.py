@@ -3,25 +3,19 @@
 import json
 import math
 import os
-import secrets
-import shutil
 import struct
 import zlib
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass, fields, is_dataclass
-from pathlib import Path
-from types import UnionType
-from typing import Any, BinaryIO, TypeVar, get_args, get_origin
+from collections.abc import Callable, Mapping
+from typing import Any, BinaryIO, TypeVar
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from nearkin.errors import ModelFileError
+from nearkin.storage.disk import PathLike, replacing
+from nearkin.storage.saved import Saved, require
 
 FORMAT_VERSION = 1
 
-PathLike = str | os.PathLike[str]
 Model = TypeVar("Model")
 
 _MAGIC = b"\x89NEARKIN"
@@ -30,45 +24,6 @@ _LARGEST_HEADER = 256 << 20
 _PLAIN_KINDS = "biufMm"
 _TEXT_KINDS = "OUT"
 _MALFORMED = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
-
-
-@dataclass(frozen=True)
-class Saved:
-    """What a model file holds. Arrays of text or objects come back as object arrays of JSON values."""
-
-    kind: str
-    settings: dict[str, Any]
-    arrays: dict[str, np.ndarray]
-
-    def array(
-        self, name: str, dtype: DTypeLike, shape: tuple[int | None, ...], *, below: int | None = None
-    ) -> np.ndarray:
-        """An array, checked: None in `shape` is any length, and `below` holds its values to range(below)."""
-        found = self.arrays[name]
-        require(found.dtype == dtype and found.ndim == len(shape), f"{name} is of the wrong type")
-        require(all(n in (None, m) for n, m in zip(shape, found.shape, strict=True)), f"{name} has the wrong shape")
-        if below is not None and found.size:
-            require(found.min() >= 0 and found.max() < below, f"{name} is out of range")
-        return found
-
-
-def require(holds: object, fault: str) -> None:
-    """Refuse the file being loaded unless `holds` is true."""
-    if not holds:
-        raise ValueError(fault)
-
-
-def is_a(value: Any, kind: Any) -> bool:
-    """Whether JSON values, or a dataclass built of them, have the type that an annotation promises, all through."""
-    origin, parts = get_origin(kind), get_args(kind)
-    if origin is UnionType:
-        return any(is_a(value, part) for part in parts)
-    outer: Any = (int, float) if kind is float else origin or kind
-    if not isinstance(value, outer):
-        return False
-    if origin:
-        return all(is_a(item, parts[-1]) for item in (value.values() if origin is dict else value))
-    return not is_dataclass(kind) or all(is_a(getattr(value, field.name), field.type) for field in fields(kind))
 
 
 def save(path: PathLike, kind: str, settings: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> None:
@@ -113,43 +68,6 @@ def is_model_file(path: PathLike) -> bool:
         return False
     with open(path, "rb") as file:
         return file.read(len(_MAGIC)) == _MAGIC
-
-
-@contextmanager
-def replacing(path: PathLike) -> Iterator[BinaryIO]:
-    """A file to write, which takes the place of `path` only once it is whole and on disk."""
-    target = Path(os.path.realpath(path))
-    if target.exists() and not target.is_file():
-        raise OSError(0, "It is not an ordinary file")
-    draft = target.with_name(f".{target.name[:50]}.{secrets.token_hex(4)}.tmp")
-    try:
-        with open(draft, "xb") as file:
-            if target.exists():
-                shutil.copymode(target, draft)  # a private file stays private
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
-
-
-@contextmanager
-def locked(path: PathLike) -> Iterator[None]:
-    """Keep other processes that lock `path` waiting, so that a load, change and save loses nobody's change."""
-    from filelock import FileLock
-
-    target = Path(os.path.realpath(path))
-    lock = FileLock(target.with_name(f".{target.name}.lock"))
-    try:
-        target.parent.stat()  # filelock would create a mistyped folder
-        lock.acquire()
-    except OSError as error:
-        raise ModelFileError(f"Cannot lock {path} to change it: {error.strerror}.") from error
-    try:
-        yield
-    finally:
-        lock.release()
 
 
 def _to_json(value: Any) -> bytes:

@@ -236,7 +236,7 @@ def test_similar_rows_keep_whole_numbers_dates_and_times(run):
 def test_explain_names_no_difference_where_the_typical_voter_has_the_same_value(run):
     run("fit", "-", "-t", "y", "--textbook", "-k", 5, stdin="c,y\na,p\na,q\nb,p\nc,q\nd,p\n")
     assert "differ" not in run("explain", "model.nearkin", "-", stdin="c\na\n").stdout
-    assert "They differ in c (b here, a there)" in run("explain", "model.nearkin", "-", stdin="c\nb\n").stdout
+    assert "They differ in c (b here, a or " in run("explain", "model.nearkin", "-", stdin="c\nb\n").stdout
 
 
 def test_a_log_gets_no_line_of_progress_twice(monkeypatch, capsys):

@@ -163,8 +163,8 @@ def _tile(packing: Packing) -> Any:
 
 
 @emitted(types.void)
-def _end_line(keys: Memory, end: Value, length: Value, frame: Memory) -> None:
-    keys.store(end - 4, frame.load(_SCALE))
+def end_line(keys: Memory, end: Value, scale: Value, length: Value) -> None:
+    keys.store(end - 4, scale)
     keys.store(end - 2, (length <= FARTHEST).choose(length, math.inf).to(F64))
 
 
@@ -215,9 +215,8 @@ def bounder(packing: Packing, stretched: bool, sphere: bool) -> Any:
             query, own = some * tile_queries, first_tile + some * tile_size
             pack_queries(queries, members[:0], start + query, stop, weights, total_weight, stretch, frame, room, own)
             for at in range(tile_queries):
-                _end_line(
-                    keys, (SCRATCH_LINES + query + at + 1) * stride, room[own + LENGTH * ROWS_AT_ONCE + at], frame
-                )
+                length = room[own + LENGTH * ROWS_AT_ONCE + at]
+                end_line(keys, (SCRATCH_LINES + query + at + 1) * stride, frame[_SCALE], length)
         panel = _PANEL_WORDS // block_size or 1
         for opening in range(0, blocks, panel):
             closing, shift = min(opening + panel, blocks), first_block - (0 if kept else opening * block_size)

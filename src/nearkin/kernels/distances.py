@@ -17,11 +17,12 @@ _SMALLEST_SAFE_SUM = 1e-280
 
 
 class Pairs(NamedTuple):
-    """The first line of `weights` holds the column weights."""
+    """The first line of `weights` holds the column weights. Where they are all 1, it is quicker not to read them."""
 
     query: Memory
     rows: list[Memory]
     weights: Memory
+    weighted: bool = True
 
     def sums(
         self,
@@ -39,6 +40,7 @@ class Pairs(NamedTuple):
         whole, zero = columns & -_LANES, columns.constant(0.0, F64, len(self.rows))
 
         def advance(x: Value, y: Value, w: Value, numbers: Any, totals: Any) -> list[Value]:
+            w = w if self.weighted else w.like(1)
             # Only category codes too large for a float64 arrive as int64, and they are only compared.
             found = terms(*(value if value.element == I64 else value.to(F64) for value in (x, y, w)), *numbers)
             return [combine(*pair) for pair in zip(totals, found if count > 1 else [found], strict=True)]

@@ -11,7 +11,7 @@ from numba import types
 
 from nearkin.kernels.compiling import helper, kernel
 from nearkin.kernels.distances import Pairs, formula_named
-from nearkin.kernels.emitting import I64, Memory, Value, emitted, joined, prefetch_row, repeat, where_needed
+from nearkin.kernels.emitting import I64, Memory, Value, emitted, joined, loop, prefetch_row, repeat, where_needed
 from nearkin.kernels.selection import precedes
 from nearkin.kernels.sorting import SORT_LANES, sort_pairs
 
@@ -21,7 +21,7 @@ _ROWS_AT_ONCE, _ROWS_AHEAD = 4, 12
 
 def bench_needed(k: int) -> int:
     """Room to measure and sort a batch of candidates: five lines, each used under its own type."""
-    return 5 * ((k + k // 2 + 32 | SORT_LANES - 1) + 1 + 2 * SORT_LANES)
+    return 5 * ((2 * k + 32 | SORT_LANES - 1) + 1 + 2 * SORT_LANES)
 
 
 _bench_needed = helper(bench_needed, inline=True)
@@ -56,8 +56,8 @@ def _merge(distances: np.ndarray, rows: np.ndarray, others: np.ndarray, other_ro
 
 
 @cache
-def admitter(name: str) -> Any:
-    """The helper that measures candidates against one query, and adds to its answer those that belong there."""
+def measurer(name: str, weighted: bool) -> Any:
+    """A formula, at work on a list of dense rows."""
     formula = formula_named(name)
 
     @emitted(types.UniTuple(types.int64, 2))
@@ -65,7 +65,8 @@ def admitter(name: str) -> Any:
         data: Memory,
         candidates: Memory,
         start: Value,
-        query: Memory,
+        queries: Memory,
+        query: Value,
         weights: Memory,
         number: Value,
         worst: Value,
@@ -81,7 +82,7 @@ def admitter(name: str) -> Any:
             rows = [candidates.load((at + lane).min(count - 1)).to(I64) for lane in lanes]
             for lane in lanes:
                 data.line(candidates.load((at + (lane + _ROWS_AHEAD)).min(count - 1))).prefetch_start()
-            distances = formula(Pairs(query, [data.line(row) for row in rows], weights), number)
+            distances = formula(Pairs(queries.line(query), list(map(data.line, rows)), weights, weighted), number)
             near = (distances < worst) | (distances.equals(worst) & (joined(rows) < worst_row))
             kept = near.bits() & (count.like(1) << (count - at).min(_ROWS_AT_ONCE)) - 1
 
@@ -95,13 +96,26 @@ def admitter(name: str) -> Any:
 
             return [at + _ROWS_AT_ONCE, *where_needed(kept.differs(0), [size], keep)]
 
+        def prefetch(at: Value) -> list[Value]:
+            data.line(candidates.load(at)).prefetch_start()
+            return []
+
+        loop(start, count.min(_ROWS_AHEAD), 1, [], prefetch)
         return repeat([start, start.like(0)], lambda at, size: (at < count) & (size < room), measure_some)
+
+    return measure
+
+
+@cache
+def admitter(measure: Any) -> Any:
+    """The helper that measures candidates against one query, and adds to its answer those that belong there."""
 
     @helper(inline=True)
     def admit(
-        data: np.ndarray,
+        data: Any,
         candidates: np.ndarray,
-        query: np.ndarray,
+        queries: Any,
+        query: int,
         radius: float,
         weights: np.ndarray,
         number: float,
@@ -111,12 +125,10 @@ def admitter(name: str) -> Any:
     ) -> None:
         at, line = 0, _bench_needed(len(rows)) // 5
         keys, found = bench.view(np.float64), bench[line:]
-        for ahead in range(min(len(candidates), _ROWS_AHEAD)):
-            prefetch_row(data, candidates[ahead])
         while at < len(candidates):
             worst, worst_row = (distances[-1], rows[-1]) if distances[-1] <= radius else (radius, NO_ROW)
             room = line - 2 * SORT_LANES
-            at, size = measure(data, candidates, at, query, weights, number, worst, worst_row, room, keys, found)
+            at, size = measure(data, candidates, at, queries, query, weights, number, worst, worst_row, room, keys, found)
             if size:
                 in_order, rows_in_order = keys[2 * line :], bench[3 * line :]
                 sort_pairs(keys, found, size, bench[4 * line :].view(np.int32), in_order, rows_in_order)
@@ -126,11 +138,11 @@ def admitter(name: str) -> Any:
 
 
 @cache
-def shortlisted(name: str) -> Any:
+def shortlisted(name: str, weighted: bool) -> Any:
     """The kernel that measures each query's candidates and the `common` rows, and writes the answer on its line."""
-    admit = admitter(name)
+    admit = admitter(measurer(name, weighted))
 
-    @kernel(variant=name)
+    @kernel(variant=f"{name}_{weighted}")
     def measure_candidates(
         data: np.ndarray,
         candidates: np.ndarray,
@@ -154,7 +166,7 @@ def shortlisted(name: str) -> Any:
             blank(distances[line], rows[line])
             some = candidates[start : start + count]
             for _ in range(1 + (len(common) > 0)):
-                admit(data, some, queries[query], radii[query], weights, number, bench, distances[line], rows[line])
+                admit(data, some, queries, query, radii[query], weights, number, bench, distances[line], rows[line])
                 some = common
             radii[query] = min(radii[query], distances[line, -1])
 

@@ -14,12 +14,12 @@ from numba import types
 from nearkin.kernels.bounding import SCRATCH_LINES, row_at, rows_at, scale_and_length
 from nearkin.kernels.compiling import helper, kernel
 from nearkin.kernels.emitting import I32, Memory, Value, emitted, loop, repeat
-from nearkin.kernels.measuring import admitter, blank
+from nearkin.kernels.measuring import admitter, blank, measurer
 from nearkin.kernels.shortlist import TINY_KEY, bound_on_rank
 
 _RUN = 64  # keys whose comparisons make one word
-_TAKEN = 2**31 - 256  # above every float, with room for arithmetic
-_ANY = _TAKEN - 1
+TAKEN = 2**31 - 256  # above every float, with room for arithmetic
+_ANY = TAKEN - 1
 
 
 def line_length(rows: int) -> int:
@@ -30,7 +30,7 @@ def line_length(rows: int) -> int:
 @emitted(types.int64)
 def _coarsen(line: Memory, count: Value, coarse: Memory) -> Value:
     """Pad the line to whole runs, and return its new size. Each run's least keys, lane by lane, go in `coarse`."""
-    size, taken = (count + (_RUN - 1)) & -_RUN, count.constant(_TAKEN, I32, _RUN)
+    size, taken = (count + (_RUN - 1)) & -_RUN, count.constant(TAKEN, I32, _RUN)
     lanes, last = count.constant(list(range(_RUN)), I32, _RUN), size - _RUN
     line.store(last, (lanes < count - last).choose(line.load(last, _RUN), taken))
 
@@ -110,17 +110,21 @@ def _highest_key(distance: float, scale: float, length: float, rule: np.ndarray)
 
 
 @cache
-def sifter(name: str) -> Any:
-    admit = admitter(name)
+def sifter(name: str, weighted: bool) -> Any:
+    return sifter_with(measurer(name, weighted), f"{name}_{weighted}")
 
-    @kernel(variant=name)
+
+def sifter_with(measure: Any, variant: str) -> Any:
+    admit = admitter(measure)
+
+    @kernel(variant=variant)
     def sift(
-        data: np.ndarray,
+        data: Any,
         members: np.ndarray,
         first: int,
         last: int,
         fresh: bool,
-        queries: np.ndarray,
+        queries: Any,
         start: int,
         stop: int,
         radii: np.ndarray,
@@ -175,9 +179,9 @@ def sifter(name: str) -> Any:
                         if not crowded:
                             break
                     for at in range(passed):
-                        line[np.uint32(found[at])], found[at] = _TAKEN, row_at(members, first + found[at])
+                        line[np.uint32(found[at])], found[at] = TAKEN, row_at(members, first + found[at])
                 if passed:
-                    admit(data, found[:passed], queries[query], radius, weights, number, bench, kept, kept_rows)
+                    admit(data, found[:passed], queries, query, radius, weights, number, bench, kept, kept_rows)
                 done, rank, measured = top if passed <= most else done, 2 * rank, measured + passed
         return measured
 

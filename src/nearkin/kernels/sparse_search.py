@@ -15,11 +15,12 @@ from typing import Any
 
 import numpy as np
 
+from nearkin.kernels.bounding import SCRATCH_LINES, end_line
 from nearkin.kernels.compiling import helper, kernel
 from nearkin.kernels.distances import of_one_pair
-from nearkin.kernels.measuring import NO_ROW
-from nearkin.kernels.selection import offer, sort_heap
-from nearkin.kernels.sparse import INFINITY_BITS, Lists, add_overlaps, add_products, bits_of, keep_largest, zero
+from nearkin.kernels.selection import precedes
+from nearkin.kernels.sifting import TAKEN, sifter_with
+from nearkin.kernels.sparse import Lists, add_overlaps, add_products, bits_of, zero
 
 SQUARES, ANGLES, SETS, POWERS, MISMATCHES, WIDEST = range(6)
 
@@ -31,10 +32,11 @@ Side = tuple[Lists, np.ndarray, np.ndarray]
 Inverted = tuple[Lists, np.ndarray, np.ndarray, np.ndarray]
 # For the queries: their entries by posting list in float64, and those in rare and in common columns in float32.
 Probes = tuple[Lists, Lists, Lists]
+# Room to align a pair, where each lane ends and then the query whose shared columns are counted, and those counts.
+Scratch = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 LANES = 8
 _FLOOR = 2.0**-90
-_LEAST_DISTANCE = 1e-300
 _LONGEST_SCREENED = 1 << 20
 
 
@@ -101,9 +103,9 @@ def _add_savings(screen: Screen, probes: Probes, query: int, inverted: Inverted,
 
 
 @helper(inline=True)
-def _closeness(bound: float) -> int:
-    """A lower bound, turned exactly into the bits of a positive float that is larger for nearer rows."""
-    return np.int32(max(INFINITY_BITS - 1 - bits_of(bound if bound > 0 else np.float32(0)), 1))
+def _key(bound: float, barred: bool) -> int:
+    bound = np.float32(bound - np.float32(_FLOOR))
+    return np.int32(TAKEN if barred else bits_of(bound if bound > 0 else np.float32(0)))
 
 
 @helper(inline=True)
@@ -113,33 +115,26 @@ def _margin(queries: Side, query: int) -> float:
 
 
 @helper
-def _score_rows(
-    screen: Screen, queries: Side, probes: Probes, query: int, rows: Side, inverted: Inverted, allowed: np.ndarray,
-    scores: np.ndarray,
+def _bound_rows(
+    screen: Screen, queries: Side, probes: Probes, query: int, rows: Side, inverted: Inverted, barred: np.ndarray,
+    keys: np.ndarray,
 ) -> None:  # fmt: skip
-    """Fill `scores` with each row's closeness, or with 0 where `allowed`, a mask of all bits or none, says so."""
-    kind, size, sizes, bits = screen[0], queries[2][query], rows[2], scores.view(np.int32)
-    _set_common_products(probes[2], query, inverted[3], scores)
+    """Fill `keys` with a lower bound on each row's D."""
+    kind, size, sizes, overlaps = screen[0], queries[2][query], rows[2], keys.view(np.float32)
+    _set_common_products(probes[2], query, inverted[3], overlaps)
     if kind in (SQUARES, ANGLES, SETS):
-        add_products(probes[1], query, inverted[0], scores)
+        add_products(probes[1], query, inverted[0], overlaps)
     elif kind != WIDEST:
-        _add_savings(screen, probes, query, inverted, scores)
+        _add_savings(screen, probes, query, inverted, overlaps)
     if kind == SETS:
         most = np.float32(1 - 2 * _margin(queries, query))
-        for row in range(np.uint64(len(bits))):
-            overlap = np.int32(bits[row]).view(np.float32)
-            bits[row] = _closeness(most - overlap / (size + sizes[row] - overlap)) & allowed[row]
+        for row in range(np.uint64(len(keys))):
+            overlap = np.int32(keys[row]).view(np.float32)
+            keys[row] = _key(most - overlap / (size + sizes[row] - overlap), barred[row])
     else:
         share = np.float32(0 if kind == WIDEST else 1 - _margin(queries, query))
-        for row in range(np.uint64(len(bits))):
-            bits[row] = _closeness(share * (size + sizes[row]) - np.int32(bits[row]).view(np.float32)) & allowed[row]
-
-
-@helper
-def _least_closeness(screen: Screen, queries: Side, query: int, reach: float) -> int:
-    """The closeness that every row within this distance is sure to have."""
-    limit = ((reach + _LEAST_DISTANCE) * screen[2]) ** screen[3] * (1 + _margin(queries, query)) + _FLOOR
-    return _closeness(np.float32(limit)) if limit == limit else np.int32(1)
+        for row in range(np.uint64(len(keys))):
+            keys[row] = _key(share * (size + sizes[row]) - np.int32(keys[row]).view(np.float32), barred[row])
 
 
 @helper
@@ -149,63 +144,53 @@ def _distance_apart(kind: int, largest: float, other_largest: float) -> float:
     return widest if kind == WIDEST else np.float64(kind == ANGLES or widest > 0)
 
 
-@helper
-def _passing(scores: np.ndarray, lanes: np.ndarray, least: int, rows: np.ndarray) -> int:
-    """List the rows that are at least this close, looking only in the lanes that hold one. Returns how many."""
-    count = 0
-    for lane in range(len(lanes)):
-        for row in range(lane, len(scores) if lanes[lane] >= least else 0, len(lanes)):
-            rows[count] = row
-            count += bits_of(scores[row]) >= least
-    return count
-
-
 @cache
 def sparse_nearest(name: str) -> Any:
-    """The kernel that answers the queries from `first` on, as an engine does."""
+    """The kernel that answers the queries from `start` to `stop`, as an engine does."""
     formula = of_one_pair(name)
+
+    @helper
+    def measure(
+        stored: tuple[int, Side, Lists], candidates: np.ndarray, at: int, asking: tuple[Side, Lists, Scratch],
+        query: int, weights: np.ndarray, number: float, worst: float, worst_row: int, room: int, keys: np.ndarray,
+        found: np.ndarray,
+    ) -> tuple[int, int]:  # fmt: skip
+        """As `measurer`'s, for sparse rows."""
+        (kind, rows, postings), (queries, listed, (pair, ends, shared)), size = stored, asking, 0
+        # Rows that share nothing with the query may all be tied, and then need no formula.
+        if ends[LANES] != query and (kind == WIDEST or (kind in (ANGLES, SETS) and 1 <= worst < np.inf)):
+            zero(shared, len(shared))
+            add_overlaps(listed, query, postings, shared)
+            ends[LANES] = query
+        while at < len(candidates) and size < room:
+            row, at = candidates[at], at + 1
+            if ends[LANES] == query and not shared[row]:
+                distance = _distance_apart(kind, queries[1][query], rows[1][row])
+            else:
+                width = _align(queries[0], query, rows[0], row, weights, pair, ends)
+                distance = formula(pair[0, :width], pair[1, :width], pair[2:], number)
+                zero(pair[0], width)
+                zero(pair[1], width)
+            keys[size], found[size] = distance, row
+            size += precedes(distance, row, worst, worst_row)
+        return at, size
+
+    sift = sifter_with(measure, f"sparse_{name}")
 
     @kernel(variant=name)
     def search(
-        screen: Screen, weights: np.ndarray, number: float, queries: Side, probes: Probes, first: int,
-        radii: np.ndarray, rows: Side, inverted: Inverted, allowed: np.ndarray, every_row: np.ndarray,
-        scratch: np.ndarray, lanes: np.ndarray, pair: np.ndarray, ends: np.ndarray, candidates: np.ndarray,
-        distances: np.ndarray, found: np.ndarray,
+        screen: Screen, weights: np.ndarray, number: float, rule: np.ndarray, queries: Side, probes: Probes, start: int,
+        stop: int, radii: np.ndarray, rows: Side, inverted: Inverted, barred: np.ndarray, scratch: Scratch,
+        keys: np.ndarray, bench: np.ndarray, distances: np.ndarray, found: np.ndarray,
     ) -> None:  # fmt: skip
-        kind, scores, shared, k = screen[0], scratch[0], scratch[1], distances.shape[1]
-        pair_weights = pair[2:]
-        for line in range(len(distances)):
-            query, keys, kept, size = first + line, distances[line], found[line], np.int64(0)
-            _score_rows(screen, queries, probes, query, rows, inverted, allowed, scores)
-            reach, counted = radii[query], False
-            least = _least_closeness(screen, queries, query, reach)
-            # The k most promising rows go first, which brings the reach close to its final value.
-            count = keep_largest(scores, every_row, len(scores), lanes, keys, candidates)
-            for promising in (True, False):
-                if not promising:
-                    count = _passing(scores, lanes, least, candidates)
-                    # Rows that share nothing with the query may all be tied, and then need no formula.
-                    counted = count > 0 and (kind == WIDEST or (kind in (ANGLES, SETS) and reach >= 1))
-                if counted:
-                    zero(shared, len(shared))
-                    add_overlaps(probes[0], query, inverted[0], shared)
-                for row in candidates[:count]:
-                    if bits_of(scores[row]) < least:
-                        continue
-                    if counted and not shared[row]:
-                        distance = _distance_apart(kind, queries[1][query], rows[1][row])
-                    else:
-                        width = _align(queries[0], query, rows[0], row, weights, pair, ends)
-                        distance = formula(pair[0, :width], pair[1, :width], pair_weights, number)
-                        zero(pair[0], width)
-                        zero(pair[1], width)
-                    scores[row] = 0
-                    if distance <= reach:
-                        size = offer(keys, kept, size, distance, row)
-                        if size == k and keys[0] < reach:
-                            reach, least = keys[0], _least_closeness(screen, queries, query, keys[0])
-            sort_heap(keys, kept, size)
-            for place in range(size, k):
-                keys[place], kept[place] = np.inf, NO_ROW
+        count, stride = len(barred), len(keys) // (SCRATCH_LINES + 1)
+        stored, asking = (screen[0], rows, inverted[0]), (queries, probes[0], scratch)
+        for query in range(start, stop):
+            _bound_rows(screen, queries, probes, query, rows, inverted, barred, keys[SCRATCH_LINES * stride :][:count])
+            end_line(keys, len(keys), screen[2] * (1 + _margin(queries, query)) ** (1 / screen[3]), 0.0)
+            sift(
+                stored, keys[:0], 0, count, True, asking, query, query + 1, radii,
+                weights, number, rule, keys, stride, bench, distances, found,
+            )  # fmt: skip
 
     return search

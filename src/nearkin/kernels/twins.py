@@ -14,6 +14,7 @@ def link_twins(
     """Point each row at the next identical one, or at -1. It lists the first of each set, and returns their number.
 
     `table` is all zeros, with a power of two of lines. A line holds one more than a set's first row, and its latest.
+    Where it grows too full, the result is -1.
     """
     mask, sets = np.uint64(len(table) - 1), 0
     for row in range(np.uint64(len(words))):
@@ -30,6 +31,8 @@ def link_twins(
             place = (place + np.uint64(1)) & mask
         if table[place, 0]:
             following[np.uint32(table[place, 1])] = row
+        elif 5 * sets > 4 * len(table):
+            return -1
         else:
             table[place, 0], firsts[sets], sets = row + np.uint64(1), row, sets + 1
         table[place, 1], following[row] = row, -1

@@ -7,7 +7,7 @@ builds another engine once that one would have been cheaper, building included. 
 import math
 import threading
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -39,27 +39,32 @@ class Chooser:
         self._deciding = threading.Lock()
 
     def engine_for(self, queries: np.ndarray, k: int, radii: np.ndarray, direct_cost: float) -> Engine:
-        takes_many = 16 * k > self._rows and radii[0] == np.inf and self._wanted == "auto"
-        if self._stock.geometry is None or self._wanted == "direct" or (takes_many and k > 64):
+        if self._stock.geometry is None or self._wanted == "direct":
             return self._direct
         self._asked, self._calls, self._spent = self._asked + len(queries), self._calls + 1, self._spent + direct_cost
         if self._spent >= self._review_at:
             with self._deciding:
                 if self._spent >= self._review_at:
-                    self._engine = self._choose(queries, k if radii[0] == np.inf else min(k, 16))
+                    self._engine = self._choose(queries, k if radii[0] == np.inf else min(k, 16), radii)
                     self._review_at = 3 * self._spent if self._wanted == "auto" else np.inf
-        return self._engine
+        return self._direct if self._takes_many(k, radii) and not isinstance(self._engine, Twins) else self._engine
+
+    def _takes_many(self, k: int, radii: np.ndarray) -> bool:
+        """Then the time goes into measuring the answers, and no screen saves much."""
+        return k > max(64, self._rows // 16) and radii[0] == np.inf and self._wanted == "auto"
 
     @cached_property
     def _shop(self) -> Workshop:
         return Workshop(self._direct)
 
-    def _choose(self, queries: np.ndarray, k: int) -> Engine:
+    def _choose(self, queries: np.ndarray, k: int, radii: np.ndarray) -> Engine:
         stock = self._stock
         if isinstance(self._engine, Twins | Approximate):
             return self._engine
-        if stock.members is None and self._twins_pay():
-            return Twins(stock.data, stock.threads, lambda firsts: self._planner_over(self._settings, firsts))
+        if stock.members is None and (copies := self._copies_worth_linking()):
+            return Twins(stock.data, copies, stock.threads, partial(self._planner_over, self._settings))
+        if self._takes_many(k, radii):
+            return self._engine
         if self._wanted != "auto":
             return self._as_wanted()
         best = self._tree_if_best(queries, k) or self._approximate_if_best() or self._clusters_if_best()
@@ -81,15 +86,15 @@ class Chooser:
             return shop.clusters(int(self._rows**0.5 / 2) + 1)
         return shop.scan()
 
-    def _twins_pay(self) -> bool:
+    def _copies_worth_linking(self) -> float:
+        """A typical row's copies, or 0 where searching each set of them once would not pay."""
         data = self._stock.data
-        if self._wanted != "auto":
-            return typical_copies(data) > 8
-        linking, measuring = self._rows * (60 + 0.6 * data[0].nbytes), self._asked * self._pair_cost
+        linking, measuring = self._rows * (25 + 0.3 * data[0].nbytes), self._asked * self._pair_cost
+        linking = linking if self._wanted == "auto" else 0
         if self._spent + measuring * self._rows / 16 < linking:
-            return False
+            return 0
         copies = typical_copies(data)
-        return copies > 4 and self._spent + measuring * copies > linking
+        return copies if copies > 4 and self._spent + measuring * copies > linking else 0
 
     @property
     def _pair_cost(self) -> float:

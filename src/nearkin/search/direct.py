@@ -84,7 +84,7 @@ class Direct:
     ) -> Answers:
         data, metric, geometry = self.stock.data, self.stock.metric, self.stock.geometry
         exact, (distances, rows) = metric.exact(queries, data), into
-        sift, count = sifter(metric.formula_for(exact)), len(exact)
+        sift, count = sifter(*metric.formula_for(exact)), len(exact)
         room, keys, bench = scratch = _borrow_scratch(pace)
         bound, batch, kept, stride, rule = pace.bound, pace.batch, pace.batch < count, pace.stride, _NO_RULE
         if bound:

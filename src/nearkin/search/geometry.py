@@ -25,6 +25,11 @@ class Span(NamedTuple):
         return (radii * self.factor + self.floor) ** self.exponent
 
 
+def sifting_rule(span: Span, error: float, error_per_length: float, power: float, grain: float) -> np.ndarray:
+    """For the sifting kernel, what turns a distance into the highest bound that its row can have."""
+    return np.array([span.factor, span.floor + 1e-300, span.exponent, error, error_per_length, power, grain])
+
+
 class Screen(NamedTuple):
     """What decides the kernel of a direct search."""
 
@@ -63,6 +68,5 @@ class Geometry:
         self.error_per_length = 0.0 if self.has_labels else columns**0.5 if norm == "present" else 1.0
         self.screen = Screen(norm, columns, bool(sphere) or not (stretch is None or self.has_labels), bool(sphere))
         self.arguments = *self.sphere, self.stretch, self.power  # of the bounding kernel
-        # For the sifting kernel, what turns a distance into the highest bound that its row can have.
         errors = key_error(norm, columns) + 2.0**-30, ROUNDING_PER_LENGTH * self.error_per_length
-        self.rule = np.array([*self.span._replace(floor=self.span.floor + 1e-300), *errors, power, grain])
+        self.rule = sifting_rule(self.span, *errors, power, grain)

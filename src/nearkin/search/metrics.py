@@ -45,8 +45,9 @@ class Metric:
         """A copy of the queries, as the formula takes them."""
         return queries.astype(float, order="C")
 
-    def formula_for(self, exact_queries: np.ndarray) -> str:
-        return self.formula
+    def formula_for(self, exact_queries: np.ndarray) -> tuple[str, bool]:
+        """Its name, and whether it must read the weights."""
+        return self.formula, self.weighted or self.formula in ("mahalanobis", "gower")
 
     @cached_property
     def geometry(self) -> Geometry | None:
@@ -269,8 +270,8 @@ class Hamming(Metric):
             raise InputError("The stored category codes are whole numbers, so the queries must be too.")
         return queries.astype(np.int64, order="C")
 
-    def formula_for(self, exact_queries: np.ndarray) -> str:
-        return "byte_hamming" if exact_queries.dtype == np.uint8 else self.formula
+    def formula_for(self, exact_queries: np.ndarray) -> tuple[str, bool]:
+        return "byte_hamming" if exact_queries.dtype == np.uint8 else self.formula, self.weighted
 
     @cached_property
     def geometry(self) -> Geometry | None:

@@ -52,10 +52,10 @@ def pace_for(work: Work, rows: int, queries: int, k: int) -> Pace:
             cost, packing_cost, packing = to_pack + to_bound + answering, to_pack, each
 
     tile, words = (packing.queries, columns // packing.columns_per_word + 8) if packing else (1, columns + 8)
-    most_rows = _MOST_WORDS_AT_ONCE // (columns + 8) if queries > 48 else _MOST_ROWS_AT_ONCE
+    most_rows = _MOST_WORDS_AT_ONCE // (columns + 8) if queries > 48 else rows
     if not packing and queries > 1:  # the queries share each run while it is in the cache
         most_rows = max(4 * k, (1 << 16) // words)
-    runs = -(-rows // max(64, min(most_rows, _MOST_ROWS_AT_ONCE)))
+    runs = -(-rows // max(64, min(most_rows, max(_MOST_ROWS_AT_ONCE, min(256 * k, 4 * _MOST_ROWS_AT_ONCE)))))
     run = -(-rows // runs)
     batch = _KEYS_AT_ONCE * min(words // 16 + 1, 3) // (run + columns + 64) if packing else queries
     batch = min(queries, max(2, min(batch, int(_MOST_CYCLES_AT_ONCE * queries * runs / cost)) // tile) * tile)

@@ -12,7 +12,7 @@ from nearkin.search.stock import Stock
 from nearkin.threads import run, slices, thread_count
 
 _PLACES_PER_THREAD = 1 << 21  # of 12 bytes
-_PILOT_QUERIES = 128
+_PILOT_QUERIES = 48
 
 
 class Effort(NamedTuple):
@@ -39,6 +39,7 @@ class Screening:
     least_queries: int
     most_listed = 1 / 3  # share of the rows, past which the fallback is quicker than measuring the list
     headroom = 384  # places in a shortlist for rows that the screen cannot tell apart
+    queries_per_pilot = 12  # a first wave of queries finds out whether the screen works, and how long lists must be
     strays = NO_ROWS
 
     def __init__(self, stock: Stock, fallback: Callable[[int], Engine]) -> None:
@@ -57,7 +58,7 @@ class Screening:
         most = 3 * k + 128 + int(rows * self.most_listed)
         capacity = min(4 * k + 2 * self.stock.geometry.columns + self.headroom, most)
         given_up: list[np.ndarray] = []
-        has_pilot = len(order) > 8 * _PILOT_QUERIES and rows > 16 * capacity
+        has_pilot = len(order) > self.queries_per_pilot * _PILOT_QUERIES
         for pending in np.split(order, [_PILOT_QUERIES]) if has_pilot else [order]:
             wave, room = len(pending), capacity
             for retries in range(0 if given_up and 2 * len(given_up[0]) > _PILOT_QUERIES else 4):
@@ -93,7 +94,7 @@ class Screening:
             states = prepared.lists.states
             spans = states.view(np.int64).reshape(len(own), -1)  # a state begins with its start and size
             bench = np.empty(bench_needed(k), np.int64)
-            shortlisted(metric.formula_for(exact))(
+            shortlisted(*metric.formula_for(exact))(
                 stock.data,
                 prepared.lists.rows,
                 spans,

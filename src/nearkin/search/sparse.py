@@ -12,13 +12,17 @@ from scipy.sparse import csr_matrix
 
 from nearkin.errors import InputError
 from nearkin.kernels import sparse_search
+from nearkin.kernels.bounding import SCRATCH_LINES
 from nearkin.kernels.inverting import describe, invert, select
-from nearkin.kernels.sparse import Lists, as_lists, new_lanes
+from nearkin.kernels.measuring import bench_needed
+from nearkin.kernels.sifting import line_length
+from nearkin.kernels.sparse import Lists, as_lists
 from nearkin.kernels.sparse_search import ANGLES, LANES, MISMATCHES, POWERS, SETS, SQUARES, WIDEST
 from nearkin.search.engine import Answers
 from nearkin.search.foreign import ForeignEngine
+from nearkin.search.geometry import Span, sifting_rule
 from nearkin.search.metrics import CallersOwn, Metric
-from nearkin.threads import run, slices
+from nearkin.threads import run, slices, thread_count
 
 # For each formula: its kind of screen, and the power of a difference that it sums (None for the metric's own p).
 _SCREENS = {
@@ -32,7 +36,7 @@ _SCREENS = {
     "chebyshev": (WIDEST, 1.0),
 }
 _COMMON_SHARE = 1 / 8  # a column in this share of the rows is also kept in full, at no more than 32 bytes an entry
-_ROWS_PER_TASK = 1 << 22
+_CYCLES_WORTH_A_THREAD, _CYCLES_PER_TASK = 300_000, 1 << 24
 _QUERIES_AT_ONCE = 1 << 15
 
 
@@ -55,27 +59,30 @@ class SparseEngine:
             engine = _by_function(queries, self._data, self._metric)
             return engine.nearest(np.arange(len(radii))[:, None], k, radii, allowed)
         answers = Answers.unwritten(len(radii), k)
-        mask = np.full(self._data.shape[0], -1, np.int32) if allowed is None else -allowed.astype(np.int32)
+        barred = np.zeros(self._data.shape[0], bool) if allowed is None else ~allowed
         for batch in slices(len(radii), _QUERIES_AT_ONCE):
             part = queries if len(radii) <= _QUERIES_AT_ONCE else queries[batch]
-            self._search(part, radii[batch], mask, Answers(answers.distances[batch], answers.rows[batch]))
+            self._search(part, radii[batch], barred, Answers(answers.distances[batch], answers.rows[batch]))
         return answers
 
-    def _search(self, queries: Any, radii: np.ndarray, mask: np.ndarray, answers: Answers) -> None:
-        index, metric, n_rows, k = self._index, self._metric, len(mask), answers.rows.shape[1]
+    def _search(self, queries: Any, radii: np.ndarray, barred: np.ndarray, answers: Answers) -> None:
+        index, metric, n_rows, k = self._index, self._metric, len(barred), answers.rows.shape[1]
         side, probes, longest = index.probe(queries)
         search = sparse_search.sparse_nearest(metric.formula)
         width = LANES * (index.longest + longest + 1)
 
         def search_some(part: slice) -> None:
+            scratch = np.zeros((3, width)), np.full(LANES + 1, -1), np.empty(n_rows, np.float32)
+            keys = np.empty((SCRATCH_LINES + 1) * line_length(n_rows), np.int32)
             search(
-                index.screen, metric.weights[0], metric.number, side, probes, part.start, radii,
-                index.rows, index.inverted, mask, index.every_row,
-                np.empty((2, n_rows), np.float32), new_lanes(k), np.zeros((3, width)), np.empty(LANES, np.int64),
-                np.empty(max(n_rows, k), np.int64), answers.distances[part], answers.rows[part],
+                index.screen, metric.weights[0], metric.number, index.rule, side, probes, part.start, part.stop, radii,
+                index.rows, index.inverted, barred, scratch, keys, np.empty(bench_needed(k), np.int64), *answers,
             )  # fmt: skip
 
-        run(search_some, slices(len(radii), min(256, max(1, _ROWS_PER_TASK // n_rows))), self._threads, "Searching")
+        cycles = n_rows + 15 * (k + 2) * (2 * len(self._data.data) // n_rows + 10)  # of a query
+        worth_a_thread, even_share = _CYCLES_WORTH_A_THREAD // cycles, len(radii) // (4 * thread_count(self._threads))
+        size = min(max(worth_a_thread, even_share), _CYCLES_PER_TASK // cycles) + 1
+        run(search_some, slices(len(radii), size), self._threads, "Searching")
 
 
 class _InvertedIndex:
@@ -88,7 +95,7 @@ class _InvertedIndex:
         reach_power = self._p if metric.formula in ("euclidean", "minkowski") else 1.0
         reach_scale = self._scale**2 if metric.formula == "sqeuclidean" else self._scale
         self.screen = self._kind, self._p, reach_scale, reach_power
-        self.every_row = np.arange(data.shape[0], dtype=np.uint32)
+        self.rule = sifting_rule(Span(), 0.0, 0.0, reach_power, 0.0)
 
         # Hashed features come with far more columns than entries, so then only those in use get a list.
         self._columns = np.unique(data.indices) if data.shape[1] > 4 * len(data.data) + (1 << 14) else None

@@ -20,6 +20,7 @@ _NO_HOMES = np.zeros(0, np.int32)
 
 class Tree(Screening):
     rounding, most_queries, least_queries = ROUNDING_PER_LENGTH, 4096, 128
+    queries_per_pilot = 400
 
     def __init__(self, stock: Stock, fallback: Callable[[int], Engine], queries: float) -> None:
         """It is split only as finely as this many queries repay: a split halves the work of those that meet it."""

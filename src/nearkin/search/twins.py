@@ -18,30 +18,33 @@ def _random_words(count: int) -> np.ndarray:
     return np.random.default_rng(0).integers(2**32, size=count, dtype=np.uint32)
 
 
-def _linked(data: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For each row the next identical one, and the first rows."""
+def _linked(data: np.ndarray, copies: float = 1.0) -> tuple[np.ndarray, np.ndarray]:
+    """For each row the next identical one, and the first rows. A table that is no larger than needed stays cached."""
     words = data.view(np.uint32 if data[0].nbytes % 4 == 0 else np.uint8)
     following, firsts = np.empty(len(data), np.int32), np.empty(len(data), np.int32)
-    table = np.zeros((1 << (5 * len(data) // 4).bit_length(), 2), np.int32)
-    sets = link_twins(words, _random_words(words.shape[1]), table, following, firsts)
+    sets, lines = -1, 1 << int(2 * len(data) / copies + 16).bit_length()
+    while sets < 0:
+        sets = link_twins(words, _random_words(words.shape[1]), np.zeros((lines, 2), np.int32), following, firsts)
+        lines = min(8 * lines, 2 << len(data).bit_length())
     return following, firsts[:sets].copy()
 
 
 def typical_copies(data: np.ndarray) -> float:
     """How many copies a typical row has, judged by the repeats in a sample."""
-    rows = np.unique(_random_words(int(4 * len(data) ** 0.5)) % len(data))
-    if len(rows) < 64:
-        return 0.0
-    following, _ = _linked(data[rows])
+    drawn = np.sort(_random_words(int(4 * len(data) ** 0.5) + 16) % len(data))
+    rows = drawn[1:][drawn[1:] != drawn[:-1]]
+    following, _ = _linked(data.take(rows, axis=0))
     pairs, later = 0, following
     while len(later := later[later >= 0]) and pairs < 64 * len(rows):
         pairs, later = pairs + len(later), following[later]
-    return 2 * pairs / len(rows) ** 2 * len(data)
+    return 1 + 2 * pairs / (len(rows) + 1) ** 2 * len(data)
 
 
 class Twins:
-    def __init__(self, data: np.ndarray, threads: int | None, engine_over: Callable[[np.ndarray], Engine]) -> None:
-        self._following, firsts = _linked(data)
+    def __init__(
+        self, data: np.ndarray, copies: float, threads: int | None, engine_over: Callable[[np.ndarray], Engine]
+    ) -> None:
+        self._following, firsts = _linked(data, copies)
         self._engine, self._threads, self._copies = engine_over(firsts), threads, len(data) / len(firsts)
 
     def nearest(self, queries: np.ndarray, k: int, radii: np.ndarray, allowed: np.ndarray | None) -> Answers:

@@ -12,6 +12,7 @@ from numba import types
 
 from nearkin.kernels.emitting import F64, I64, Memory, Value, emitted, joined, loop, where_needed
 
+AXES_AT_ONCE = 16
 _LANES = 8
 _SMALLEST_SAFE_SUM = 1e-280
 
@@ -126,7 +127,14 @@ def chebyshev(pairs: Pairs, _: Value) -> Value:
 
 
 def minkowski(pairs: Pairs, p: Value) -> Value:
-    totals = pairs.sums(lambda x, y, w: w * abs(x - y).apply("pow", p))
+    def multiplied(x: Value, y: Value, w: Value) -> Value:
+        return w * ((x - y) * (x - y) * p.equals(3).choose(abs(x - y), (x - y) * (x - y)))
+
+    is_whole, zero = p.equals(3) | p.equals(4), p.like(0).spread(len(pairs.rows))
+    [totals] = where_needed(is_whole, [zero], lambda: [pairs.sums(multiplied)])
+    [totals] = where_needed(
+        is_whole ^ 1, [totals], lambda: [pairs.sums(lambda x, y, w: w * abs(x - y).apply("pow", p))]
+    )
     return _mended(pairs, totals.apply("pow", p.like(1) / p), totals, p)
 
 
@@ -153,14 +161,26 @@ def correlation(pairs: Pairs, total_weight: Value) -> Value:
     return _angle(pairs, own.lane(0) / total_weight, theirs / total_weight)
 
 
+def along_axes(pairs: Pairs, first: Value) -> list[Value]:
+    """Each row's gap from the query, along some axes of the whitened space.
+
+    The weights have a line per column and a lane per axis. No axis draws on the columns before its own.
+    """
+
+    def add_column(column: Value, *totals: Value) -> list[Value]:
+        shares, own = pairs.weights.line(column).load(first, AXES_AT_ONCE), pairs.query.load(column)
+        return [
+            total + shares * (row.load(column).to(F64) - own) for total, row in zip(totals, pairs.rows, strict=True)
+        ]
+
+    return loop(first, pairs.query.size, 1, [first.constant(0.0, F64, AXES_AT_ONCE)] * len(pairs.rows), add_column)
+
+
 def mahalanobis(pairs: Pairs, number: Value) -> Value:
-    """Each line of the weights is an axis of the whitened space."""
+    def add_axes(first: Value, totals: Value) -> list[Value]:
+        return [totals + joined([(along * along).fold() for along in along_axes(pairs, first)])]
 
-    def add_axis(axis: Value, total: Value) -> list[Value]:
-        along = pairs.sums(lambda x, y, w: w * (x - y), line=axis)
-        return [total + along * along]
-
-    return loop(0, pairs.query.size, 1, [number.like(0).spread(len(pairs.rows))], add_axis)[0].apply("sqrt")
+    return loop(0, pairs.query.size, AXES_AT_ONCE, [number.like(0).spread(len(pairs.rows))], add_axes)[0].apply("sqrt")
 
 
 def haversine(pairs: Pairs, _: Value) -> Value:

@@ -128,7 +128,9 @@ def admitter(measure: Any) -> Any:
         while at < len(candidates):
             worst, worst_row = (distances[-1], rows[-1]) if distances[-1] <= radius else (radius, NO_ROW)
             room = line - 2 * SORT_LANES
-            at, size = measure(data, candidates, at, queries, query, weights, number, worst, worst_row, room, keys, found)
+            at, size = measure(
+                data, candidates, at, queries, query, weights, number, worst, worst_row, room, keys, found
+            )
             if size:
                 in_order, rows_in_order = keys[2 * line :], bench[3 * line :]
                 sort_pairs(keys, found, size, bench[4 * line :].view(np.int32), in_order, rows_in_order)

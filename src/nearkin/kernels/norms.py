@@ -35,6 +35,8 @@ NORMS: dict[str, Callable[[Value, Value, Value], Value]] = {
     "squares": lambda total, gap, _: gap.apply("fmuladd", gap, total),
     "gaps": lambda total, gap, _: total + abs(gap),
     "widest": lambda total, gap, _: abs(gap).max(total),
+    "cubes": lambda total, gap, _: (gap * gap).apply("fmuladd", abs(gap), total),
+    "fourths": lambda total, gap, _: (gap * gap).apply("fmuladd", gap * gap, total),
     "powers": _add_power,
 }
 

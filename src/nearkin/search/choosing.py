@@ -11,10 +11,12 @@ from functools import cached_property, partial
 
 import numpy as np
 
+from nearkin.kernels import instructions
 from nearkin.search.approximate import Approximate
 from nearkin.search.clusters import Clusters
 from nearkin.search.direct import Direct
 from nearkin.search.engine import Engine
+from nearkin.search.pacing import measuring_cost
 from nearkin.search.sampling import sample_rows
 from nearkin.search.scan import Scan
 from nearkin.search.settings import Settings
@@ -36,6 +38,7 @@ class Chooser:
         self._asked, self._calls, self._spent = 0, 0, 0.0
         self._review_at = _SETUP_COST if self._wanted == "auto" else 0
         self._tree_lost = False
+        self._pair_cost = measuring_cost(self._stock.data.shape[1], self._stock.metric.cost, instructions.chosen())
         self._deciding = threading.Lock()
 
     def engine_for(self, queries: np.ndarray, k: int, radii: np.ndarray, direct_cost: float) -> Engine:
@@ -95,10 +98,6 @@ class Chooser:
             return 0
         copies = typical_copies(data)
         return copies if copies > 4 and self._spent + measuring * copies > linking else 0
-
-    @property
-    def _pair_cost(self) -> float:
-        return self._stock.data.shape[1] * self._stock.metric.cost + 10
 
     def _fixed_cost(self, k: int) -> float:
         """What any built engine spends: on setting up, on each call, and on each query's shortlist."""

@@ -40,19 +40,27 @@ class Direct:
         screen = geometry.screen if geometry else None
         self._work = screen, instructions.chosen(), stock.data.shape[1], stock.metric.cost
 
-    def cost(self, queries: int, k: int) -> float:
-        return pace_for(self._work, self._rows, queries, k).cost
+    def pace(self, queries: int, k: int) -> Pace:
+        return pace_for(self._work, self._rows, queries, k)
 
-    def nearest(self, queries: np.ndarray, k: int, radii: np.ndarray, allowed: np.ndarray | None) -> Answers:
+    def nearest(
+        self, queries: np.ndarray, k: int, radii: np.ndarray, allowed: np.ndarray | None, pace: Pace | None = None
+    ) -> Answers:
         stock, count = self.stock, len(queries)
         members = stock.members if allowed is None else stock.among(allowed)
         rows, members = (self._rows, NO_ROWS) if members is None else (len(members), members)
         if not rows:
             return Answers.blank(count, k)
-        pace = pace_for(self._work, rows, count, k)
+        if pace is None or rows < self._rows:
+            pace = pace_for(self._work, rows, count, k)
         if pace.shares == 1:
             return self._search(pace, members, 0, rows, queries, radii, Answers.unwritten(count, k))
-        shares = min(pace.shares, thread_count(stock.threads))
+        return self._shared_out(pace, members, rows, queries, k, radii)
+
+    def _shared_out(
+        self, pace: Pace, members: np.ndarray, rows: int, queries: np.ndarray, k: int, radii: np.ndarray
+    ) -> Answers:
+        count, shares = len(queries), min(pace.shares, thread_count(self.stock.threads))
 
         def search(some: slice, part: slice, into: Answers) -> Answers:
             own = pace_for(self._work, part.stop - part.start, some.stop - some.start, k)
@@ -86,7 +94,7 @@ class Direct:
         exact, (distances, rows) = metric.exact(queries, data), into
         sift, count = sifter(*metric.formula_for(exact)), len(exact)
         room, keys, bench = scratch = _borrow_scratch(pace)
-        bound, batch, kept, stride, rule = pace.bound, pace.batch, pace.batch < count, pace.stride, _NO_RULE
+        bound, batch, stride, rule = pace.bound, pace.batch, pace.stride, _NO_RULE
         if bound:
             prepare, rule = geometry.prepare, geometry.rule
             probes = prepare(exact) if prepare else exact
@@ -104,7 +112,7 @@ class Direct:
             for start in range(0, count, batch):
                 stop = min(start + batch, count)
                 if bound:
-                    bound(*source, packed, kept, probes, start, stop, *geometry.arguments, room, keys, stride)
+                    bound(*source, packed, batch < count, probes, start, stop, *geometry.arguments, room, keys, stride)
                 measured = sift(
                     data, members, first, last, not offset, exact, start, stop, radii,
                     metric.weights, metric.number, rule, keys, stride, bench, distances, rows,

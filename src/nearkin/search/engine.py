@@ -19,7 +19,7 @@ class Answers(NamedTuple):
 
     @classmethod
     def unwritten(cls, count: int, k: int) -> "Answers":
-        return cls(np.empty((count, k)), np.empty((count, k), np.int64))
+        return tuple.__new__(cls, (np.empty((count, k)), np.empty((count, k), np.int64)))  # twice as quick as cls()
 
     @classmethod
     def blank(cls, count: int, k: int) -> "Answers":

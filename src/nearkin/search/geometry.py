@@ -37,6 +37,7 @@ class Screen(NamedTuple):
     columns: int
     is_stretched: bool
     is_sphere: bool
+    is_prepared: bool
 
 
 class Geometry:
@@ -66,7 +67,8 @@ class Geometry:
         self.has_labels = norm in _LABEL_NORMS
         # Labels are compared, not subtracted. Scaling up from one shared column to all multiplies any error.
         self.error_per_length = 0.0 if self.has_labels else columns**0.5 if norm == "present" else 1.0
-        self.screen = Screen(norm, columns, bool(sphere) or not (stretch is None or self.has_labels), bool(sphere))
+        is_stretched = bool(sphere) or not (stretch is None or self.has_labels)
+        self.screen = Screen(norm, columns, is_stretched, bool(sphere), bool(prepare))
         self.arguments = *self.sphere, self.stretch, self.power  # of the bounding kernel
         errors = key_error(norm, columns) + 2.0**-30, ROUNDING_PER_LENGTH * self.error_per_length
         self.rule = sifting_rule(self.span, *errors, power, grain)

@@ -20,7 +20,7 @@ from nearkin.search.metrics import Hamming, Precomputed, make_metric
 from nearkin.search.planner import engine_for
 from nearkin.search.ragged import Ragged
 from nearkin.search.segment import Segment, compressed, stack, tidied
-from nearkin.search.settings import Settings
+from nearkin.search.settings import DEFAULTS, Settings
 from nearkin.threads import slices
 
 _PLACES_AT_ONCE = 1 << 23
@@ -77,22 +77,25 @@ class Index:
         engine: str = "auto",
         device: str = "cpu",
     ) -> None:
-        self._settings = Settings(threads, recall, engine, device)
-        if type(data) is not np.ndarray and isinstance(data, str | os.PathLike):
+        is_default = threads is None and recall is None and engine == "auto" and device == "cpu"
+        self._settings = DEFAULTS if is_default else Settings(threads, recall, engine, device)
+        is_array = type(data) is np.ndarray  # the usual case, for which every needless call shows in a small search
+        if not is_array and isinstance(data, str | os.PathLike):
             data = inputs.open_vectors(Path(data))
-        matrix = inputs.as_matrix(data, "data")
-        if 0 in matrix.shape:
+        matrix, name = inputs.as_matrix(data, "data"), str(metric).lower()
+        count, self.n_columns = matrix.shape
+        if not (count and self.n_columns):
             raise InputError(f"The data are empty (shape {matrix.shape}). An index needs at least one row and column.")
-        self.metric, self.n_columns, self._sparse = metric, matrix.shape[1], inputs.is_sparse(matrix)
-        on_disk, gaps = inputs.is_on_disk(data), callable(metric) or str(metric).lower() in ("nan_euclidean", "gower")
-        self.on_cluster = inputs.is_dask(matrix)
+        self.metric, self._sparse = metric, not is_array and inputs.is_sparse(matrix)
+        self.on_cluster, on_disk = not is_array and inputs.is_dask(matrix), not is_array and inputs.is_on_disk(data)
         if not self.on_cluster:  # there, the workers check and copy
-            copy_as = None if on_disk else inputs.stored_dtype(matrix, str(metric).lower() == "hamming")
+            copy_as = None if on_disk else inputs.stored_dtype(matrix, name == "hamming")
+            gaps = name in ("nan_euclidean", "gower") or callable(metric)
             matrix = inputs.checked(matrix, "data", gaps=gaps, copy_as=copy_as, threads=threads)
         self._metric = make_metric(metric, matrix, p, feature_weights, metric_params)
         first = self._sharded(matrix, "data") if self.on_cluster else self._first_segment(matrix, on_disk)
         self._segments: tuple[Segment, ...] = (first,)
-        self._issued = matrix.shape[0]
+        self._issued = count
         self._changing = threading.Lock()
 
     def __len__(self) -> int:
@@ -237,7 +240,9 @@ class Index:
             self._metric.check(matrix, "data")
         if precomputed and matrix.shape[0] != matrix.shape[1]:
             raise InputError(f"Precomputed distances must be a square matrix, not of the shape {matrix.shape}.")
-        return Segment(matrix, 0, self._engine_for(matrix, on_disk), pinned=on_disk or precomputed)
+        return Segment(
+            matrix, 0, engine_for(matrix, self._metric, self._settings, on_disk), None, 0, on_disk or precomputed
+        )
 
     def _sharded(self, matrix: Any, what: str) -> Segment:
         from nearkin.search.shards import Shards
@@ -255,8 +260,11 @@ class Index:
 
     def _admit(self, values: Any, what: str, copy: bool = False) -> Any:
         """Checked rows, in a type that the kernels take, and sparse only if the data are."""
-        matrix = inputs.as_matrix(values.compute() if inputs.is_dask(values) else values, what, self.n_columns)
-        if inputs.is_sparse(matrix) != self._sparse:
+        is_array = type(values) is np.ndarray
+        if not is_array and inputs.is_dask(values):
+            values = values.compute()
+        matrix = inputs.as_matrix(values, what, self.n_columns)
+        if self._sparse != (not is_array and inputs.is_sparse(matrix)):
             matrix = inputs.to_sparse(matrix, what) if self._sparse else matrix.toarray()
         copy_as = inputs.stored_dtype(matrix, isinstance(self._metric, Hamming)) if copy else None
         matrix = inputs.checked(

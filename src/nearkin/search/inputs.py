@@ -19,6 +19,7 @@ from nearkin.threads import run, slices, thread_count
 LARGEST = 1e150  # sums of squared differences stay inside float64
 LARGEST_WHOLE_FLOAT = 2**53
 _LONGEST_SPARSE_SIDE = 2**31 - 1
+_FLOATS = np.dtype(np.float32), np.dtype(np.float64)
 _BYTES_PER_TASK = 1 << 22
 _BYTES_WORTH_A_THREAD = 1 << 20
 
@@ -127,7 +128,7 @@ def to_sparse(values: Any, what: str) -> Any:
 
     if max(values.shape) > _LONGEST_SPARSE_SIDE:
         raise InputError(f"Sparse {what} may have {_LONGEST_SPARSE_SIDE:,} rows and columns, not {values.shape}.")
-    is_float_csr = getattr(values, "format", None) == "csr" and values.data.dtype in (np.float32, np.float64)
+    is_float_csr = getattr(values, "format", None) == "csr" and values.data.dtype in _FLOATS
     if is_float_csr and len(values.indptr) == values.shape[0] + 1:
         arrays = values.indptr, values.indices, values.data
         if all(array.flags.carray for array in arrays) and is_canonical(*arrays, values.shape[1]):
@@ -164,7 +165,7 @@ def _narrowest_for(dtype: np.dtype) -> np.dtype:
 
 def checked(matrix: Any, what: str, *, gaps: bool, copy_as: np.dtype | None = None, threads: int | None = None) -> Any:
     """Refuse infinity, huge values and, unless `gaps` are allowed, NaN. With `copy_as`, return a copy of that type."""
-    if is_sparse(matrix):
+    if not isinstance(matrix, np.ndarray):
         values = matrix.data[None]
         if not _pass_quickly(values, None) and (at := _first_fault(values, gaps)) is not None:
             _refuse(matrix.data[at], int(np.searchsorted(matrix.indptr, at, "right")) - 1, matrix.indices[at], what)
@@ -202,7 +203,7 @@ def _pass_quickly(rows: np.ndarray, copy: np.ndarray | None) -> bool:
         if copy is not None:
             copy[:] = rows.view(np.uint8) if dtype.kind == "b" else rows  # as bytes, they are copied far sooner
         return True
-    if dtype != (_narrowest_for(dtype) if copy is None else copy.dtype) or not rows.flags.carray:
+    if dtype not in _FLOATS or (copy is not None and dtype != copy.dtype) or not rows.flags.carray:
         converted = np.empty(rows.shape, _narrowest_for(dtype)) if copy is None else copy
         with np.errstate(over="ignore"):
             converted[:] = rows
@@ -236,7 +237,9 @@ def numbering(numbers: range | np.ndarray) -> Iterator[None]:
 
 
 def as_k(k: Any, available: int, which: str) -> int:
-    if (type(k) is not int and (not isinstance(k, Integral) or isinstance(k, bool))) or int(k) < 1:
+    if type(k) is int and 0 < k <= available:
+        return k
+    if not isinstance(k, Integral) or isinstance(k, bool) or int(k) < 1:
         raise InputError(f"k must be a whole number of at least 1, not {k!r}.")
     if int(k) > available:
         raise InputError(f"k is {k}, but there are only {available} {which}. Ask for fewer neighbours.")

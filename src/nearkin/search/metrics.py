@@ -11,7 +11,9 @@ from typing import Any, ClassVar
 import numpy as np
 
 from nearkin.errors import InputError
+from nearkin.kernels.distances import AXES_AT_ONCE
 from nearkin.kernels.globe import onto_globe
+from nearkin.kernels.whitening import whiten
 from nearkin.search.geometry import Geometry, Span
 from nearkin.search.inputs import LARGEST, is_sparse
 from nearkin.search.moments import spread
@@ -94,17 +96,18 @@ class Chebyshev(Metric):
 
 
 class Minkowski(Metric):
-    formula, cost = "minkowski", 50.0
+    formula = "minkowski"
     parameter_names = ("p",)
 
     def __init__(self, data: Any, feature_weights: np.ndarray | None, p: float) -> None:
         super().__init__(data, feature_weights, p=p)
-        self.number = float(p)
+        self.number, self._norm = float(p), {3.0: "cubes", 4.0: "fourths"}.get(p, "powers")
+        self.cost = 50.0 if self._norm == "powers" else 0.6 + 60 / self.columns
 
     @cached_property
     def geometry(self) -> Geometry | None:
         p = self.number
-        return Geometry(self.columns, "powers", p, self._stretch(p)) if p >= 1 else None  # below 1 it is no norm
+        return Geometry(self.columns, self._norm, p, self._stretch(p)) if p >= 1 else None  # below 1 it is no norm
 
 
 class StandardisedEuclidean(Euclidean):
@@ -139,28 +142,29 @@ class Mahalanobis(Metric):
             VI = axes[:, real] / variances[real] @ axes[:, real].T / np.outer(sizes, sizes)
         inverse = _as_parameter(VI, "VI", square)
         super().__init__(data, None, VI=inverse)
-        self.cost = 0.42 * self.columns + 4
+        self.cost = 0.14 * self.columns + 3
         balanced, sizes = _balanced(inverse)
         stretches, axes = np.linalg.eigh(balanced)
         if stretches[0] < -1e-8 * abs(stretches[-1]):
             raise InputError("The Mahalanobis matrix must be positive semi-definite, as a covariance matrix is.")
-        self.weights = np.ascontiguousarray(np.sqrt(stretches.clip(0))[:, None] * axes.T * sizes)
+        triangle = np.linalg.qr(np.sqrt(stretches.clip(0))[:, None] * axes.T, mode="r")  # the same lengths, for half
+        self.weights = np.zeros((self.columns, self.columns + -self.columns % AXES_AT_ONCE))
+        self.weights[:, : self.columns] = (triangle * sizes).T
 
     def geometry_for(self, data: np.ndarray) -> Geometry | None:
         sample = sample_of(data)
-        centre, whitening = np.sort(sample, axis=0)[len(sample) // 2].astype(float), self.weights.T
+        centre = np.sort(sample, axis=0)[len(sample) // 2].astype(float)
         # Whitening can cancel, so its error follows the size of the terms, and not of their sum.
-        error_per_unit = np.abs(whitening).sum(axis=1) * 4 * (len(centre) + 4) * _ROUNDING
+        error_per_unit = np.abs(self.weights).sum(axis=1) * 4 * (len(centre) + 4) * _ROUNDING
         errors = np.sort(np.abs(sample - centre) @ error_per_unit)
         most = 2**16 * errors[len(errors) * 9 // 10] + _SMALLEST  # worse rows are strays
 
-        def whiten(rows: np.ndarray) -> np.ndarray:
-            centred = rows - centre
-            whitened = centred @ whitening
-            whitened[~(np.abs(centred, out=centred) @ error_per_unit <= most)] = np.nan
-            return whitened
+        def whitened(rows: np.ndarray) -> np.ndarray:
+            padded = np.empty((len(rows), self.weights.shape[1]))
+            whiten(rows, centre, self.weights, error_per_unit, most, padded)
+            return np.ascontiguousarray(padded[:, : self.columns])
 
-        return Geometry(self.columns, "squares", 2, prepare=whiten, span=Span(1.0, 2 * most))
+        return Geometry(self.columns, "squares", 2, prepare=whitened, span=Span(1.0, 2 * most))
 
 
 class Cosine(Metric):
@@ -179,7 +183,7 @@ class Cosine(Metric):
             suspects = np.searchsorted(rows.indptr, tiny.nonzero()[0], "right") - 1
         else:
             suspects = (np.abs(rows[:, self.columns // 2]) < _SMALLEST).nonzero()[0]
-        for numbers, some in _in_blocks(rows, suspects):
+        for numbers, some in _in_blocks(rows, suspects) if len(suspects) else ():
             largest = abs(some).max(axis=1).toarray().ravel() if is_sparse(some) else np.abs(some).max(axis=1)
             for row in numbers[(largest > 0) & (largest < _SMALLEST)]:
                 raise InputError(f"Row {row} of the {what} is too small to square. Rescale it to above {_SMALLEST:g}.")
@@ -284,7 +288,7 @@ class Hamming(Metric):
         return Geometry(self.columns, "bits", 1, span=Span(self.number), grain=1 / self.number)
 
     def geometry_for(self, data: np.ndarray) -> Geometry | None:
-        sample = data[:: len(data) // 17 + 1 | 1]
+        sample = data[:: len(data) // min(17, 1024 // self.columns + 3) | 1]
         are_bits = (
             not sample.tobytes().translate(None, b"\0\1")
             if data.dtype == np.uint8

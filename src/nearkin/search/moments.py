@@ -46,16 +46,15 @@ def _of(block: Any, at: slice, origin: np.ndarray, pairwise: bool, is_checked: b
             block = inputs.checked(inputs.as_matrix(block, "data"), "data", gaps=False, threads=1)
     rows = np.require(block, inputs.stored_dtype(block, False), ["C", "W"])
     sample = rows[:: len(rows) // 32 + 1] - origin
-    near_mean = origin + sample.sum(axis=0) / len(sample)  # so that little cancels in the last line
+    near_mean = origin + sample.sum(axis=0) / len(sample)  # so that little cancels afterwards
     lines = np.zeros((3, 64 // len(origin) + 1, len(origin)))
     lines[0] = near_mean
     add_moments(rows.ravel(), *lines.reshape(3, -1))
     sums, squares = lines[1:].sum(axis=1)
     mean = near_mean - origin + sums / len(rows)
     if pairwise:
-        centred = rows - origin
-        centred -= mean
-        return _Moments(len(rows), mean, centred.T @ centred)
+        centred = rows - near_mean
+        return _Moments(len(rows), mean, centred.T @ centred - np.outer(sums, sums / len(rows)))
     return _Moments(len(rows), mean, squares - sums * (sums / len(rows)))
 
 

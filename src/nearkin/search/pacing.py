@@ -14,7 +14,7 @@ USUAL_SIZES = 1 << 19, 1 << 19, 1 << 14
 _KEYS_AT_ONCE = 1 << 17
 _MOST_ROWS_AT_ONCE = 1 << 14
 _MOST_WORDS_AT_ONCE = 1 << 22
-_CYCLES_WORTH_A_THREAD = 400_000
+_CYCLES_WORTH_A_THREAD = 600_000
 _MOST_CYCLES_AT_ONCE = 1 << 28  # so that Ctrl-C is noticed
 
 Work = tuple[Screen | None, InstructionSet, int, float]  # and the columns, and the cycles to measure each
@@ -41,8 +41,8 @@ class Pace(NamedTuple):
 def pace_for(work: Work, rows: int, queries: int, k: int) -> Pace:
     screen, instructions, columns, column_cost = work
     packings = packings_for(screen.norm, instructions) if screen else ()
-    pair_cost = columns * column_cost + 10
-    answering = queries * (min(k, rows) * 30.0 + 300)
+    pair_cost = measuring_cost(columns, column_cost, instructions)
+    answering = queries * (min(k, rows) * 20.0 + 300)
     cost, packing_cost, packing = queries * rows * pair_cost + answering, rows * columns * 0.2, None
     answering += queries * (min(k, rows) * 1.15 * pair_cost + 500)
     for each in packings:
@@ -53,6 +53,8 @@ def pace_for(work: Work, rows: int, queries: int, k: int) -> Pace:
 
     tile, words = (packing.queries, columns // packing.columns_per_word + 8) if packing else (1, columns + 8)
     most_rows = _MOST_WORDS_AT_ONCE // (columns + 8) if queries > 48 else rows
+    if screen and screen.is_prepared:  # which makes a copy of each run
+        most_rows = min(most_rows, max(512, 8 * k, _MOST_WORDS_AT_ONCE // 32 // columns))
     if not packing and queries > 1:  # the queries share each run while it is in the cache
         most_rows = max(4 * k, (1 << 16) // words)
     runs = -(-rows // max(64, min(most_rows, max(_MOST_ROWS_AT_ONCE, min(256 * k, 4 * _MOST_ROWS_AT_ONCE)))))
@@ -82,6 +84,11 @@ def pace_for(work: Work, rows: int, queries: int, k: int) -> Pace:
         sizes=sizes,
         is_usual=all(size <= usual for size, usual in zip(sizes, USUAL_SIZES, strict=True)),
     )
+
+
+def measuring_cost(columns: int, column_cost: float, instructions: InstructionSet) -> float:
+    """Of one pair. A metric states its cost for vectors of eight lanes."""
+    return columns * column_cost * (0.5 if instructions.lanes > 8 and column_cost < 20 else 1) + 8
 
 
 def _screen_costs(packing: Packing, screen: Screen, rows: int, queries: int) -> tuple[float, float]:

@@ -26,7 +26,7 @@ _MOST_ROWS = 2**31 - 64  # the engines number their rows in 32 bits
 def engine_for(data: Any, metric: Metric, settings: Settings, on_disk: bool = False) -> Engine:
     if settings.on_torch:
         _check_torch_serves(data, metric, settings.device)
-    if is_sparse(data):
+    if not isinstance(data, np.ndarray):
         from nearkin.search.sparse import SparseEngine
 
         return SparseEngine(data, metric, settings.threads)
@@ -71,8 +71,8 @@ class Planner:
         if direct is None:
             geometry = None if settings.engine == "plain" else self._metric.geometry_for(self._data)
             direct = self._direct = Direct(Stock(self._data, self._metric, geometry, settings.threads, self._members))
-        cost = direct.cost(len(queries), k)
-        if cost < CALL_COST and settings.engine == "auto" and settings.device == "cpu":
-            return direct.nearest(queries, k, radii, allowed)
+        pace = direct.pace(len(queries), k)
+        if pace.cost < CALL_COST and settings.engine == "auto" and not settings.on_torch:
+            return direct.nearest(queries, k, radii, allowed, pace)
         chooser = self._chooser = self._chooser or Chooser(direct, settings, partial(Planner, self._data, self._metric))
-        return chooser.engine_for(queries, k, radii, cost).nearest(queries, k, radii, allowed)
+        return chooser.engine_for(queries, k, radii, pace.cost).nearest(queries, k, radii, allowed)

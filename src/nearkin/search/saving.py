@@ -30,7 +30,7 @@ def write(
             f"Cannot save {path}: a model file holds no code, and this index's metric is a function. "
             "Pickle the index instead, or use a metric that has a name."
         )
-    columns = metric.weights.shape[1]
+    columns = metric.columns
     numbers = np.concatenate([np.zeros(0, np.int64), *(segment.live_numbers() for segment in segments)])
     data = stack([segment.live_data() for segment in segments] or [np.zeros((0, columns))])
     if isinstance(metric, Precomputed) and len(numbers) < issued:

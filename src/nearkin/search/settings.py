@@ -1,6 +1,7 @@
 """How an index is to search, as opposed to what."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from numbers import Real
 
 from nearkin.errors import InputError
@@ -9,7 +10,7 @@ from nearkin.threads import thread_count
 ENGINES = ("auto", "plain", "direct", "tree", "scan", "clusters", "torch")
 
 
-@dataclass(slots=True)
+@dataclass(frozen=True)
 class Settings:
     threads: int | None = None
     recall: float | None = None
@@ -30,6 +31,9 @@ class Settings:
         if self.engine not in ("auto", "torch"):
             raise InputError(f"The {self.engine} engine runs on the CPU only. Leave out `engine` or `device`.")
 
-    @property
+    @cached_property
     def on_torch(self) -> bool:
         return self.engine == "torch" or str(self.device) != "cpu"
+
+
+DEFAULTS = Settings()

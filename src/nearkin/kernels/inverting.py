@@ -61,6 +61,13 @@ def describe(
 
 
 @kernel(variant="any")
+def count_members(members: np.ndarray, counts: np.ndarray) -> None:
+    """As `numpy.bincount`, which would first copy the members into a wider type."""
+    for member in members:
+        counts[member] += 1
+
+
+@kernel(variant="any")
 def invert(rows: Lists, places: np.ndarray, inverted: Inverted) -> None:
     """The postings' offsets come in one place late, holding where each list starts, and go out right."""
     (offsets, members, values), exact, _, in_full = inverted

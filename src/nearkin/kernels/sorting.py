@@ -35,10 +35,10 @@ def _make_words(keys: Memory, size: Value, words: Memory) -> Value:
 
     low, high = loop(0, size, SORT_LANES, [lanes.like(_LAST), lanes.like(0)], extend)
     low, high, places = low.fold(Value.min), high.fold(Value.max), (size.to(I32) - 1).bit_length()
-    excess = ((high - low).max(0).bit_length() + places - 31).max(0)
+    excess = ((high - low).max(0).bit_length() + places - 30).max(0)
 
     def combine(at: Value) -> list[Value]:
-        coarse = (words.load(at, SORT_LANES) - low).max(0) >> excess
+        coarse = ((words.load(at, SORT_LANES) - low - 1).shift_signed(excess) + 1).max(0)  # 0 only for a zero
         combined = (lanes < size - at).choose(coarse << places | lanes + at, _LAST)
         words.store(at, _exchanged(combined, 1, 3, 1, 7, 2, 1, 15, 4, 2, 1))
         return []

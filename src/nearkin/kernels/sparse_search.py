@@ -26,7 +26,7 @@ SQUARES, ANGLES, SETS, POWERS, MISMATCHES, WIDEST = range(6)
 
 # The kind and p; and a factor and a power that turn a distance into D.
 Screen = tuple[int, float, float, float]
-# Rows or queries: their entries (with one spare value at the end), their largest weighted entries, and their sizes.
+# Rows or queries: their entries in float64, their largest weighted entries, and their sizes.
 Side = tuple[Lists, np.ndarray, np.ndarray]
 # For the rows: the postings, their values in float64 and each list's weight, and the common columns in full.
 Inverted = tuple[Lists, np.ndarray, np.ndarray, np.ndarray]
@@ -53,7 +53,8 @@ def _align(
     beyond, whole, width = np.uint32(0xFFFFFFFF), len(weights) & -LANES, np.int64(0)
     zero(ends, LANES)
     while i < i_end or j < j_end:
-        our_column, their_column = our_columns[i] if i < i_end else beyond, their_columns[j] if j < j_end else beyond
+        our_column, our_value = (our_columns[i], ours[i]) if i < i_end else (beyond, 0.0)
+        their_column, their_value = (their_columns[j], theirs[j]) if j < j_end else (beyond, 0.0)
         column, place = min(our_column, their_column), width
         if column < whole:
             lane = column & (LANES - 1)
@@ -63,7 +64,7 @@ def _align(
         else:
             width += 1
         # A branch here would be mispredicted half the time.
-        pair[0, place], pair[1, place] = ours[i] * (our_column == column), theirs[j] * (their_column == column)
+        pair[0, place], pair[1, place] = our_value * (our_column == column), their_value * (their_column == column)
         pair[2, place] = weights[column]
         i, j = i + np.uint64(our_column == column), j + np.uint64(their_column == column)
     return width

@@ -70,10 +70,11 @@ class Chooser:
             return self._engine
         if self._wanted != "auto":
             return self._as_wanted()
-        best = self._tree_if_best(queries, k) or self._approximate_if_best() or self._clusters_if_best()
+        best = self._tree_if_best(queries, k) or self._approximate_if_best() or self._clusters_if_best(k)
         if best or isinstance(self._engine, Scan):
             return best or self._engine
-        return self._shop.scan() if self._scan_cost(k) < 0.9 * self._spent else self._direct
+        pays = self._scan_cost(k) < 0.9 * self._spent and not (self._shop.can_cluster and self._shop.is_too_tight)
+        return self._shop.scan() if pays else self._direct
 
     def _as_wanted(self) -> Engine:
         """The engine that was asked for, or the scan where that one cannot serve the metric."""
@@ -104,7 +105,7 @@ class Chooser:
         return _SETUP_COST + self._calls * CALL_COST + self._asked * (700 + k * (1.2 * self._pair_cost + 80))
 
     def _scan_cost(self, k: int) -> float:
-        coding, doubts = self._rows * (120 + 2 * self._shop.columns), 3000 + (k + 20) * (self._pair_cost + 40)
+        coding, doubts = self._rows * (150 + 4 * self._shop.columns), 3000 + (k + 20) * (self._pair_cost + 40)
         return self._fixed_cost(k) + coding + self._asked * (self._shop.scan_cost + doubts)
 
     def _tree_if_best(self, queries: np.ndarray, k: int) -> Engine | None:
@@ -130,14 +131,13 @@ class Chooser:
             return None
         return Approximate(self._shop.clusters(count, rounds=6), recall)
 
-    def _clusters_if_best(self) -> Engine | None:
+    def _clusters_if_best(self, k: int) -> Engine | None:
         """Groups pay when near rows are far nearer than typical ones, and the queries outnumber the groups."""
         shop, count = self._shop, int(min(self._rows / 512, self._rows**0.5, self._asked / 12))
         built = self._engine.count if isinstance(self._engine, Clusters) else 0
         # What scanning one row for all these queries costs, over what finding its group does.
         stake = self._asked * shop.scan_cost / self._rows / (3000 + 10 * shop.columns)
-        if not shop.can_cluster or count < max(4, 2 * built) or stake < 0.6:
+        if not shop.can_cluster or count < max(4, 2 * built) or stake < 0.6 or self._fixed_cost(k) > 0.6 * self._spent:
             return None
-        too_tight_to_screen = shop.contrast < 0.08
         prunes = shop.contrast < 0.42 and stake > 2.5 and shop.scan_cost > 30_000
-        return shop.clusters(count) if too_tight_to_screen or prunes else None
+        return shop.clusters(count) if shop.is_too_tight or prunes else None

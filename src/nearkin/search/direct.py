@@ -94,7 +94,7 @@ class Direct:
         exact, (distances, rows) = metric.exact(queries, data), into
         sift, count = sifter(*metric.formula_for(exact)), len(exact)
         room, keys, bench = scratch = _borrow_scratch(pace)
-        bound, batch, stride, rule = pace.bound, pace.batch, pace.stride, _NO_RULE
+        bound, batch, kept, stride, rule = pace.bound, pace.batch, pace.keeps_packed, pace.stride, _NO_RULE
         if bound:
             prepare, rule = geometry.prepare, geometry.rule
             probes = prepare(exact) if prepare else exact
@@ -112,12 +112,12 @@ class Direct:
             for start in range(0, count, batch):
                 stop = min(start + batch, count)
                 if bound:
-                    bound(*source, packed, batch < count, probes, start, stop, *geometry.arguments, room, keys, stride)
+                    bound(*source, packed, kept, probes, start, stop, *geometry.arguments, room, keys, stride)
                 measured = sift(
                     data, members, first, last, not offset, exact, start, stop, radii,
                     metric.weights, metric.number, rule, keys, stride, bench, distances, rows,
                 )  # fmt: skip
-                packed = True
+                packed = kept
                 if measured > pace.most_measured and bound is not pace.finer:  # the rows are too close for 16 bits
                     bound, packed = pace.finer, False
                 checkpoint()

@@ -147,7 +147,8 @@ class Mahalanobis(Metric):
         stretches, axes = np.linalg.eigh(balanced)
         if stretches[0] < -1e-8 * abs(stretches[-1]):
             raise InputError("The Mahalanobis matrix must be positive semi-definite, as a covariance matrix is.")
-        triangle = np.linalg.qr(np.sqrt(stretches.clip(0))[:, None] * axes.T, mode="r")  # the same lengths, for half
+        # A triangle gives the same lengths for half the work.
+        triangle = np.asarray(np.linalg.qr(np.sqrt(stretches.clip(0))[:, None] * axes.T, mode="r"))
         self.weights = np.zeros((self.columns, self.columns + -self.columns % AXES_AT_ONCE))
         self.weights[:, : self.columns] = (triangle * sizes).T
 
@@ -179,7 +180,7 @@ class Cosine(Metric):
         if rows.dtype != np.float64:
             return
         if is_sparse(rows):
-            tiny = np.abs(rows.data) < _SMALLEST
+            tiny = (rows.data < _SMALLEST) & (rows.data > -_SMALLEST)
             suspects = np.searchsorted(rows.indptr, tiny.nonzero()[0], "right") - 1
         else:
             suspects = (np.abs(rows[:, self.columns // 2]) < _SMALLEST).nonzero()[0]

@@ -1,5 +1,6 @@
 """How a direct search of some shape is best done: by which screen, in what pieces, and at what cost in CPU cycles."""
 
+import math
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -31,6 +32,7 @@ class Pace(NamedTuple):
     most_measured: int
     batch: int
     run: int
+    keeps_packed: bool  # the run, from one batch to the next
     offsets: list[int]  # of the runs
     stride: int  # between lines of keys
     sizes: tuple[int, int, int]  # of the scratch: room, keys and bench
@@ -52,15 +54,26 @@ def pace_for(work: Work, rows: int, queries: int, k: int) -> Pace:
             cost, packing_cost, packing = to_pack + to_bound + answering, to_pack, each
 
     tile, words = (packing.queries, columns // packing.columns_per_word + 8) if packing else (1, columns + 8)
-    most_rows = _MOST_WORDS_AT_ONCE // (columns + 8) if queries > 48 else rows
+    longest = min(rows, max(_MOST_ROWS_AT_ONCE, min(256 * k, 4 * _MOST_ROWS_AT_ONCE)))
     if screen and screen.is_prepared:  # which makes a copy of each run
-        most_rows = min(most_rows, max(512, 8 * k, _MOST_WORDS_AT_ONCE // 32 // columns))
+        longest = min(longest, max(512, 8 * k, _MOST_WORDS_AT_ONCE // 32 // columns))
     if not packing and queries > 1:  # the queries share each run while it is in the cache
-        most_rows = max(4 * k, (1 << 16) // words)
-    runs = -(-rows // max(64, min(most_rows, max(_MOST_ROWS_AT_ONCE, min(256 * k, 4 * _MOST_ROWS_AT_ONCE)))))
+        longest = min(longest, max(64, 4 * k, (1 << 16) // words))
+    keys_at_once = _KEYS_AT_ONCE * min(words // 16 + 1, 3)
+
+    # Keeping the packed rows for the next batch limits the run, and each further run measures some rows in vain.
+    keepable = min(longest, max(64, _MOST_WORDS_AT_ONCE // (columns + 8)))
+    in_vain = queries * k * math.log(longest / keepable) * pair_cost * 2
+    repacking = queries * longest // _MOST_WORDS_AT_ONCE * packing_cost + queries * rows
+    keeps_packed = queries * (longest + columns + 64) > keys_at_once and in_vain < repacking
+    if in_vain >= repacking:
+        keys_at_once = _MOST_WORDS_AT_ONCE
+
+    runs = -(-rows // (keepable if keeps_packed else longest))
     run = -(-rows // runs)
-    batch = _KEYS_AT_ONCE * min(words // 16 + 1, 3) // (run + columns + 64) if packing else queries
-    batch = min(queries, max(2, min(batch, int(_MOST_CYCLES_AT_ONCE * queries * runs / cost)) // tile) * tile)
+    batch = keys_at_once // (run + columns + 64) if packing else queries
+    batch = min(queries, max(2, min(batch, int(_MOST_CYCLES_AT_ONCE * queries * runs / cost)) // tile + 1) * tile)
+    keeps_packed &= batch < queries
     # Runs are visited out of order, or rows that drift toward a query would each replace its answer.
     offsets = sorted(range(0, rows, run), key=lambda offset: offset // run * 0.6180339887498949 % 1)
 
@@ -68,7 +81,7 @@ def pace_for(work: Work, rows: int, queries: int, k: int) -> Pace:
     room, lines, stride = 0, SCRATCH_LINES, line_length(run)
     if screen and packing:
         bound, finer = (bounder(each, screen.is_stretched, screen.is_sphere) for each in (packing, packings[0]))
-        room, lines = room_needed(packings[0], screen.columns, run * (batch < queries), batch), lines + batch + tile
+        room, lines = room_needed(packings[0], screen.columns, run * keeps_packed, batch), lines + batch + tile
     sizes = room, lines * stride, bench_needed(k)
     return Pace(
         cost=cost,
@@ -79,6 +92,7 @@ def pace_for(work: Work, rows: int, queries: int, k: int) -> Pace:
         most_measured=batch * (2 * k + 16 + run // 16),
         batch=batch,
         run=run,
+        keeps_packed=keeps_packed,
         offsets=offsets,
         stride=stride,
         sizes=sizes,

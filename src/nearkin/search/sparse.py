@@ -13,7 +13,7 @@ from scipy.sparse import csr_matrix
 from nearkin.errors import InputError
 from nearkin.kernels import sparse_search
 from nearkin.kernels.bounding import SCRATCH_LINES
-from nearkin.kernels.inverting import describe, invert, select
+from nearkin.kernels.inverting import count_members, describe, invert, select
 from nearkin.kernels.measuring import bench_needed
 from nearkin.kernels.sifting import line_length
 from nearkin.kernels.sparse import Lists, as_lists
@@ -101,7 +101,8 @@ class _InvertedIndex:
         self._columns = np.unique(data.indices) if data.shape[1] > 4 * len(data.data) + (1 << 14) else None
         self.rows, listed, self.longest = self._described(data)
         weights = self._weights if self._columns is None else self._weights[self._columns]
-        lengths, entries = np.bincount(listed[1], minlength=len(weights)), len(listed[1])
+        lengths, entries = np.zeros(len(weights), np.int64), len(listed[1])
+        count_members(listed[1], lengths)
         dot_products = self._kind in (SQUARES, ANGLES, SETS)
         [common] = (lengths >= (math.ceil(_COMMON_SHARE * data.shape[0]) if dot_products else entries + 1)).nonzero()
         self._common_places, offsets = np.full(len(weights), -1, np.int32), np.zeros(len(weights) + 1, np.int64)
@@ -131,9 +132,8 @@ class _InvertedIndex:
 
     def _described(self, matrix: Any) -> tuple[sparse_search.Side, Lists, int]:
         """Rows or queries as the kernel takes them, the values for their overlaps by list, and the longest's length."""
-        (offsets, columns, given), count = as_lists(matrix, matrix.dtype), matrix.shape[0]
-        exact, values = np.zeros(len(given) + 1), np.empty(len(given))
-        exact[:-1] = given
+        (offsets, columns, exact), count = as_lists(matrix, np.float64), matrix.shape[0]
+        values = np.empty(len(exact))
         side = (offsets, columns, exact), np.empty(count), np.empty(count, np.float32)
         longest = describe(self._kind, self._p, self._scale, self._weights, self._total_weight, side, values)
         listed = offsets, columns, values

@@ -217,9 +217,9 @@ def measured(monkeypatch):
     def count(module, name, pairs):
         make_kernel = getattr(module, name)
 
-        def counting(formula):
+        def counting(*formula):
             def kernel(data, *arguments):
-                result = make_kernel(formula)(data, *arguments)
+                result = make_kernel(*formula)(data, *arguments)
                 calls.append((len(data), pairs(result, *arguments)))
                 return result
 

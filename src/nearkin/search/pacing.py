@@ -46,7 +46,7 @@ def pace_for(work: Work, rows: int, queries: int, k: int) -> Pace:
     pair_cost = measuring_cost(columns, column_cost, instructions)
     answering = queries * (min(k, rows) * 20.0 + 300)
     cost, packing_cost, packing = queries * rows * pair_cost + answering, rows * columns * 0.2, None
-    answering += queries * (min(k, rows) * 1.15 * pair_cost + 500)
+    answering += queries * (min(k, rows) * (1.15 * pair_cost + 8) + 400)
     for each in packings:
         assert screen
         to_pack, to_bound = _screen_costs(each, screen, rows, queries)

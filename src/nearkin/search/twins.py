@@ -20,7 +20,7 @@ def _random_words(count: int) -> np.ndarray:
 
 def _linked(data: np.ndarray, copies: float = 1.0) -> tuple[np.ndarray, np.ndarray]:
     """For each row the next identical one, and the first rows. A table that is no larger than needed stays cached."""
-    words = data.view(np.uint32 if data[0].nbytes % 4 == 0 else np.uint8)
+    words = data.view(np.uint32 if data.shape[1] * data.itemsize % 4 == 0 else np.uint8)
     following, firsts = np.empty(len(data), np.int32), np.empty(len(data), np.int32)
     sets, lines = -1, 1 << int(2 * len(data) / copies + 16).bit_length()
     while sets < 0:
@@ -32,7 +32,7 @@ def _linked(data: np.ndarray, copies: float = 1.0) -> tuple[np.ndarray, np.ndarr
 def typical_copies(data: np.ndarray) -> float:
     """How many copies a typical row has, judged by the repeats in a sample."""
     drawn = np.sort(_random_words(int(4 * len(data) ** 0.5) + 16) % len(data))
-    rows = drawn[1:][drawn[1:] != drawn[:-1]]
+    rows = drawn[np.concatenate([[True], drawn[1:] != drawn[:-1]])]
     following, _ = _linked(data.take(rows, axis=0))
     pairs, later = 0, following
     while len(later := later[later >= 0]) and pairs < 64 * len(rows):

@@ -57,8 +57,8 @@ _SHARES = 0.35, 0.3, 0.15, 0.1, 0.1
 _SLOWNESS = {"manhattan": 8, "chebyshev": 8, "hamming": 8, "jaccard": 40, "nan_euclidean": 40, "minkowski": 200}
 
 
-def _shape(rng: Rng, dtype: str, metric: str, most_work: float) -> tuple[int, int, int, int]:
-    """Shapes whose brute-force work exceeds `most_work` multiplications are drawn again."""
+def _shape(rng: Rng, dtype: str, metric: str, least_work: float, most_work: float) -> tuple[int, int, int, int]:
+    """Shapes whose brute-force work, in multiplications, is out of range are drawn again."""
     least_columns = 32 if dtype == "sparse" else {"cosine": 2, "correlation": 3}.get(metric, 1)
     while True:
         rows = _log_uniform(rng, 100, 5_000_000)
@@ -68,7 +68,7 @@ def _shape(rng: Rng, dtype: str, metric: str, most_work: float) -> tuple[int, in
         visited = min(rows, 30 * k * 2.0 ** min(columns, 30)) if has_tree else rows
         work = queries * visited * (columns + 30) * _SLOWNESS.get(metric, 1)
         has_covariance = metric != "mahalanobis" or (rows > 4 * columns and rows * columns**2 <= most_work)
-        if rows * columns <= 4e7 and queries * k <= 1e7 and work <= most_work and has_covariance:
+        if rows * columns <= 4e7 and queries * k <= 1e7 and least_work <= work <= most_work and has_covariance:
             return rows, columns, queries, k
 
 
@@ -92,11 +92,11 @@ def _suited(rng: Rng, points: np.ndarray, dtype: str, metric: str) -> Any:
     return points.astype(dtype)
 
 
-def draw(seed: int, case: int, most_work: float) -> tuple[str, Workload]:
+def draw(seed: int, case: int, most_work: float, least_work: float = 0) -> tuple[str, Workload]:
     rng = np.random.default_rng([seed, case])
     kind, dtype = str(rng.choice(list(KINDS))), str(rng.choice(list(METRICS), p=_SHARES))
     metric = METRICS[dtype][0] if rng.random() < 1 / 3 else str(rng.choice(METRICS[dtype][1:]))
-    rows, columns, queries, k = _shape(rng, dtype, metric, most_work)
+    rows, columns, queries, k = _shape(rng, dtype, metric, least_work, most_work)
     points = _suited(rng, KINDS[kind](rng, rows + queries, columns), dtype, metric)
     label = f"{rows:,} x {columns:,} {dtype}, {kind}, {metric}, {queries:,} queries, k={k}"
     return label, Workload(points[:rows], points[rows:], k, metric)
@@ -110,14 +110,15 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--cases", type=int, default=60)
+    parser.add_argument("--least-work", type=float, default=0)
     parser.add_argument("--most-work", type=float, default=5e10)
     parser.add_argument("--estimators", action="store_true", help="time NearestNeighbors, beside the peers' estimators")
     arguments = parser.parse_args()
     print_header("Case", "Work", "nearkin, ms", "Fastest peer", "Its time, ms", "Ratio")
     outcomes = []
-    with racing(patience=0.2, estimators=arguments.estimators) as race:
+    with racing(patience=0.6, estimators=arguments.estimators) as race:
         for case in range(arguments.cases):
-            label, work = draw(arguments.seed, case, arguments.most_work)
+            label, work = draw(arguments.seed, case, arguments.most_work, arguments.least_work)
             outcomes.append(outcome := race.run(work))
             print_row([case, label, 1000 * outcome.seconds, outcome.peer, 1000 * outcome.peer_seconds, outcome.ratio])
     ratios = np.array([outcome.ratio for outcome in outcomes])

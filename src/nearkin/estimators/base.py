@@ -1,5 +1,6 @@
 """What the drop-in estimators share: their settings, the checks on their input, and the index."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -12,14 +13,20 @@ from sklearn.utils.validation import validate_data
 
 from nearkin.checks import check_choice, checked_count
 from nearkin.errors import InputError
-from nearkin.estimators.checks import as_input_errors, check_answered, check_fitted, plain_numbers
+from nearkin.estimators.checks import (
+    NO_TARGET,
+    are_plain_answers,
+    as_input_errors,
+    check_answered,
+    check_fitted,
+    is_plain,
+    plain_numbers,
+)
 from nearkin.estimators.metric import effective_metric, index_arguments
 from nearkin.estimators.precomputed import Precomputed, checked_distances
 from nearkin.forks import require_convertible
 from nearkin.search import Index
 from nearkin.search.inputs import from_tensor, is_dask, settled
-
-NO_TARGET = "no_validation"
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -75,7 +82,17 @@ class NeighborsBase(BaseEstimator):
         self.effective_metric_, self.effective_metric_params_ = effective_metric(
             self.metric, self.p, self.metric_params
         )
+        if isinstance(self.metric, str) and self.metric != "precomputed" and is_plain(X) and are_plain_answers(y, X):
+            with suppress(InputError):  # which scikit-learn's slower checks then put into its own words
+                self.__dict__.pop("feature_names_in_", None)
+                self.n_features_in_ = X.shape[1]
+                self._build_index(X)
+                return y
         X, y = self._checked(X, y, reset=True)
+        self._build_index(X)
+        return y
+
+    def _build_index(self, X: Any) -> None:
         self._sparse, self.n_samples_fit_ = sparse.issparse(X), X.shape[0]
         self._index: Any
         if self.metric == "precomputed":
@@ -85,7 +102,6 @@ class NeighborsBase(BaseEstimator):
             self._index = Index(
                 X, **metric, threads=self.n_jobs, recall=self.recall, engine=self.engine, device=self.device
             )
-        return y
 
     def _checked(self, X: Any, y: Any = NO_TARGET, reset: bool = False) -> tuple[Any, Any]:
         require_convertible(X)
@@ -127,10 +143,5 @@ class NeighborsBase(BaseEstimator):
         """Rows to add, and their targets."""
         require_convertible(X)
         rows = None if self.metric == "precomputed" else plain_numbers(self, X)
-        if rows is not None and y is NO_TARGET:
-            return rows, y
-        if rows is not None and type(y) in (np.ndarray, list):
-            answers = np.asarray(y)
-            if answers.shape == (len(rows),) and answers.dtype.kind in "iubU":
-                return rows, answers
-        return self._checked(X, y)
+        answers = np.asarray(y) if rows is not None and type(y) is list else y
+        return (rows, answers) if rows is not None and are_plain_answers(answers, rows) else self._checked(X, y)

@@ -7,12 +7,15 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn import exceptions
 
 from nearkin import errors
 from nearkin.checks import checked_count
 from nearkin.errors import InputError
 from nearkin.reading.cells import Cells
+
+NO_TARGET = "no_validation"
 
 
 class NotFittedError(errors.NotFittedError, exceptions.NotFittedError):
@@ -67,7 +70,7 @@ def as_input_errors() -> Iterator[None]:
         raise InputError(f"{error}{hint if raw else ''}") from None
 
 
-def plain_numbers(estimator: Any, X: Any) -> np.ndarray | None:
+def plain_numbers(estimator: Any, X: Any) -> Any:
     """The numbers of a list, array or frame that needs only the index's checks: scikit-learn's outlast a search."""
     names = estimator.__dict__.get("feature_names_in_")
     if names is not None:
@@ -75,6 +78,16 @@ def plain_numbers(estimator: Any, X: Any) -> np.ndarray | None:
     elif type(X) is list:
         with as_input_errors():
             X = np.asarray(X)
-    if type(X) is not np.ndarray:
-        return None
-    return X if X.shape[1:] == (estimator.n_features_in_,) and len(X) and X.dtype.kind in "fiub" else None
+    return X if is_plain(X) and X.shape[1] == estimator.n_features_in_ else None
+
+
+def is_plain(X: Any) -> bool:
+    """Whether these are rows of numbers that scikit-learn would pass on as they are, if they are finite."""
+    is_matrix = type(X) in (np.ndarray, sparse.csr_matrix, sparse.csr_array) and X.ndim == 2
+    return is_matrix and 0 not in X.shape and X.dtype.kind in "fiub"
+
+
+def are_plain_answers(y: Any, rows: Any) -> bool:
+    if type(y) is not np.ndarray or y.shape != rows.shape[:1]:
+        return y is NO_TARGET
+    return y.dtype.kind in "iubU" or (y.dtype.kind == "f" and bool(np.isfinite(y).all()))

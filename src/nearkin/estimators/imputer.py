@@ -106,7 +106,7 @@ class KNNImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         finite = "allow-nan" if self._gaps_are_nan else True
         require_convertible(X)
         plain = None if options["reset"] or not self.copy else plain_numbers(self, X)
-        if plain is not None and plain.dtype == np.float64 and self._gaps_are_nan and not np.isinf(plain).any():
+        if type(plain) is np.ndarray and plain.dtype == np.float64 and self._gaps_are_nan and not np.isinf(plain).any():
             return plain.copy("K"), np.isnan(plain)
         with as_input_errors():
             X = validate_data(self, X, dtype=(np.float64, np.float32, np.float16), ensure_all_finite=finite, **options)

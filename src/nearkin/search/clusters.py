@@ -34,10 +34,12 @@ class Clusters(Scan):
         fallback: Callable[[int], Engine],
         count: int,
         rounds: int,
+        precision: type,
         euclidean_engine: Callable[[np.ndarray], Engine],
     ) -> None:
-        """`count` groups, whose centres come from `rounds` of k-means on a sample."""
+        """`count` groups, whose centres come from `rounds` of k-means on a sample, and have this `precision`."""
         self.count, self._rounds, self._euclidean_engine = count, rounds, euclidean_engine
+        self._precision = precision
         self._formula, self._order = CLUSTERED_NORMS[stock.geometry.norm]
         self._radii = np.full(count, -np.inf)
         super().__init__(stock, coding, fallback)
@@ -47,7 +49,7 @@ class Clusters(Scan):
     def _group(self) -> tuple[Callable[[int], np.ndarray], np.ndarray, np.ndarray]:
         stock = self.stock
         sample, _ = stock.embed(sample_rows(len(stock), _SAMPLE_PER_GROUP_AND_ROUND * (self._rounds + 1) * self.count))
-        centres = sample[sample_rows(len(sample), self.count)]
+        centres = sample[sample_rows(len(sample), self.count)].astype(self._precision)
         for _ in range(self._rounds):
             self._to_centres = self._euclidean_engine(centres)
             order, edges = _by_label(self.nearest_groups(sample, 1).rows[:, 0], self.count)
@@ -55,7 +57,7 @@ class Clusters(Scan):
             centres = centres.copy()
             centres[used] = np.add.reduceat(sample[order], edges[used]) / np.diff(edges)[used, None]
         self._to_centres = self._euclidean_engine(centres)
-        self._centres = np.pad(centres, [(0, 0), (0, self.width - centres.shape[1])])
+        self._centres = np.pad(centres.astype(float), [(0, 0), (0, self.width - centres.shape[1])])
         self._homes = self._find_homes(stock.data, stock.rows(np.arange(len(stock))))
         order, edges = _by_label(self._homes, self.count)
         return lambda group: order[edges[group] : edges[group + 1]], np.diff(edges), self._centres

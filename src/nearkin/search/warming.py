@@ -10,7 +10,8 @@ def compile_common_kernels() -> None:
     rows = np.random.default_rng(0).random((300, 4), np.float32)
     for engine in ("direct", "scan", "clusters", "tree"):
         Index(rows, engine=engine).search(rows[:60], 2)
-    Index(rows.repeat(16, axis=1), engine="direct").search(rows.repeat(16, axis=1), 2)
+    wide = rows.repeat(16, axis=1)
+    Index(wide, engine="direct").search(wide, 2)
     twins = Index(rows.repeat(20, axis=0), engine="scan")
     twins.add(rows[:1])
     twins.search_with_ties(rows[:10], 2)

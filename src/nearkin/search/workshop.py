@@ -22,6 +22,7 @@ class Workshop:
         self._direct, stock = direct, direct.stock
         self.stock, self.columns, norm = stock, stock.geometry.columns, stock.geometry.norm
         self._coding = coding = coding_for(norm, instructions.chosen()) if self.columns <= Dot.MOST_COLUMNS else None
+        self._for_tree: Clusters | None = None
         self.can_scan = coding is not None
         self.can_grow_tree = norm in NORMS
         self.can_cluster = norm in CLUSTERED_NORMS and self.can_scan
@@ -40,9 +41,10 @@ class Workshop:
         """In a sample, the distance to a near row over that to a typical one."""
         stock = self.stock
         sample, _ = stock.embed(sample_rows(len(stock), 1024))
+        sample = sample.astype(np.float32)
         probes, direct = sample[::64], Direct(_euclidean(sample, stock.threads))
-        distances = direct.nearest(probes, 3 * len(sample) // 4, np.full(len(probes), np.inf), None).distances
-        return float(np.median(distances[:, 3] / (distances[:, -1] + 1e-300)))
+        distances = direct.nearest(probes, 3 * len(sample) // 4 + 1, np.full(len(probes), np.inf), None).distances
+        return float(np.median(distances[:, :4][:, -1] / (distances[:, -1] + 1e-300)))
 
     @property
     def is_too_tight(self) -> bool:
@@ -57,7 +59,10 @@ class Workshop:
 
     def clusters(self, count: int, rounds: int = 1) -> Clusters:
         assert self._coding
-        return Clusters(self.stock, self._coding, lambda _: self._direct, count, rounds, self._engine_over_centres)
+        precision = np.float32 if self.contrast > 1e-4 else np.float64  # the narrower is quicker to search
+        return Clusters(
+            self.stock, self._coding, lambda _: self._direct, count, rounds, precision, self._engine_over_centres
+        )
 
     def _engine_over_centres(self, centres: np.ndarray) -> Engine:
         return Direct(_euclidean(centres, self.stock.threads))
@@ -66,7 +71,10 @@ class Workshop:
         """The tree fails on clusters too tight for float32. Groups are coded in float64, about their own centres."""
         if queries < 64 or not self.can_cluster:
             return self._direct
-        return self.clusters(min(queries // 8, len(self.stock) // 512 + 1, 1024))
+        count = min(queries // 8, len(self.stock) // 512 + 1, 1024)
+        if self._for_tree is None or count > 2 * self._for_tree.count:
+            self._for_tree = self.clusters(count)
+        return self._for_tree
 
 
 def _euclidean(points: np.ndarray, threads: int | None) -> Stock:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from numba import types
 
 from nearkin.kernels.emitting import F64, I64, Memory, Value, emitted, joined, loop, where_needed
+from nearkin.kernels.globe import cosine_of_latitude, sine
 
 AXES_AT_ONCE = 16
 _LANES = 8
@@ -186,13 +187,9 @@ def mahalanobis(pairs: Pairs, number: Value) -> Value:
 def haversine(pairs: Pairs, _: Value) -> Value:
     latitudes, longitudes = (pairs.cells(column).to(F64) for column in (0, 1))
     latitude, longitude = pairs.query.load(0), pairs.query.load(1)
-    north, east = (
-        ((theirs.like(own) - theirs) / 2).apply("sin")
-        for own, theirs in [(latitude, latitudes), (longitude, longitudes)]
-    )
-    half_chord = (
-        (north * north + latitudes.apply("cos") * latitude.apply("cos") * east * east).max(0).min(1).apply("sqrt")
-    )
+    north, east = sine((latitudes - latitude) / 2), sine((longitudes - longitude) / 2)
+    rings = cosine_of_latitude(latitudes) * cosine_of_latitude(latitude)
+    half_chord = (north * north + rings * east * east).max(0).min(1).apply("sqrt")
     return joined([half_chord.lane(row).call("asin") for row in range(len(pairs.rows))]) * 2
 
 

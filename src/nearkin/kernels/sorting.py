@@ -24,6 +24,10 @@ def _exchanged(words: Value, *flips: int) -> Value:
     return words
 
 
+def _sorted_lanes(words: Value) -> Value:
+    return _exchanged(words, 1, 3, 1, 7, 2, 1, 15, 4, 2, 1)
+
+
 def _make_words(keys: Memory, size: Value, words: Memory) -> Value:
     """Write the words, sorted within each vector. Returns the mask of their positions' bits."""
     lanes = size.constant(_LANES, I32, SORT_LANES)
@@ -40,16 +44,16 @@ def _make_words(keys: Memory, size: Value, words: Memory) -> Value:
     def combine(at: Value) -> list[Value]:
         coarse = ((words.load(at, SORT_LANES) - low - 1).shift_signed(excess) + 1).max(0)  # 0 only for a zero
         combined = (lanes < size - at).choose(coarse << places | lanes + at, _LAST)
-        words.store(at, _exchanged(combined, 1, 3, 1, 7, 2, 1, 15, 4, 2, 1))
+        words.store(at, _sorted_lanes(combined))
         return []
 
     loop(0, size, SORT_LANES, [], combine)
     return (places.like(1) << places) - 1
 
 
-@emitted(types.int32)
-def _sort_coarsely(keys: Memory, size: Value, words: Memory) -> Value:
-    mask, end = _make_words(keys, size, words), (size + (SORT_LANES - 1)) & -SORT_LANES
+def _merge_vectors(words: Memory, size: Value) -> None:
+    """Finish sorting words that are in order within each vector."""
+    end = (size + (SORT_LANES - 1)) & -SORT_LANES
     words.store(end, size.constant(_LAST, I32, SORT_LANES))  # stands for every vector after the last
 
     def exchange_vectors(half: Value, mirrored: bool) -> None:
@@ -79,7 +83,26 @@ def _sort_coarsely(keys: Memory, size: Value, words: Memory) -> Value:
         return [run + run]
 
     repeat([size.like(SORT_LANES)], lambda run: run < end, join_runs)
+
+
+@emitted(types.int32)
+def _sort_coarsely(keys: Memory, size: Value, words: Memory) -> Value:
+    mask = _make_words(keys, size, words)
+    _merge_vectors(words, size)
     return mask
+
+
+@emitted(types.void)
+def sort_words(words: Memory, size: Value) -> None:
+    """Sort the first `size` of some int32 values. There is room for two vectors more."""
+
+    def sort_vector(at: Value) -> list[Value]:
+        words.store(at, _sorted_lanes(words.load(at, SORT_LANES)))
+        return []
+
+    words.store(size, size.constant(_LAST, I32, SORT_LANES))
+    loop(0, size, SORT_LANES, [], sort_vector)
+    _merge_vectors(words, size)
 
 
 @helper

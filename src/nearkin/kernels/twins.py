@@ -4,7 +4,7 @@ import numpy as np
 
 from nearkin.kernels.compiling import kernel
 from nearkin.kernels.measuring import NO_ROW
-from nearkin.kernels.selection import offer, sort_heap
+from nearkin.kernels.sorting import sort_words
 
 
 @kernel(variant="any")
@@ -45,29 +45,31 @@ def expand_twins(
     firsts: np.ndarray,
     following: np.ndarray,
     allowed: np.ndarray,
+    tied: np.ndarray,
     distances: np.ndarray,
     rows: np.ndarray,
 ) -> None:
-    """From answers that name the first of each set of twins, write answers over all the allowed rows."""
-    k = rows.shape[1]
+    """From answers that name the first of each set of twins, write answers over all the allowed rows.
+
+    `tied` has room for 3k rows and two vectors. It collects the earliest rows of the sets at one distance.
+    """
+    k, sets = rows.shape[1], firsts.shape[1]
     for line in range(len(rows)):
         kept, kept_rows, size, at = distances[line], rows[line], 0, 0
-        while size < k and at < firsts.shape[1] and firsts[line, at] != NO_ROW:
-            distance, tied = first_distances[line, at], 0
-            alone = at + 1 == firsts.shape[1] or first_distances[line, at + 1] != distance
-            room, room_rows = kept[size:], kept_rows[size:]
-            while at < firsts.shape[1] and first_distances[line, at] == distance and firsts[line, at] != NO_ROW:
-                row = firsts[line, at]
-                while row >= 0 and (tied < len(room) or (not alone and row < room_rows[0])):
-                    if len(allowed) == 0 or allowed[row]:
-                        if alone:  # one set of twins is in order already
-                            room[tied], room_rows[tied], tied = distance, row, tied + 1
-                        else:
-                            tied = offer(room, room_rows, tied, distance, row)
-                    row = following[row]
+        while size < k and at < sets and firsts[line, at] != NO_ROW:
+            distance, room, count, latest, first_set, going = first_distances[line, at], k - size, 0, NO_ROW, at, True
+            while going:
+                row, most = firsts[line, at], count + room
+                while 0 <= row < latest and count < most:
+                    tied[np.uint64(count)] = row
+                    count, row = count + (len(allowed) == 0 or allowed[row]), following[np.uint64(row)]
                 at += 1
-            if not alone:
-                sort_heap(room, room_rows, tied)
-            size += tied
+                going = at < sets and first_distances[line, at] == distance and firsts[line, at] < latest
+                if count > 2 * room or (at > first_set + 1 and not going):  # one set is in order already
+                    sort_words(tied, count)
+                    count, latest = (room, np.int64(tied[room - 1])) if count >= room else (count, latest)
+            for place in range(np.uint64(count)):
+                kept[np.uint64(size) + place], kept_rows[np.uint64(size) + place] = distance, tied[place]
+            size += count
         for place in range(size, k):
             kept[place], kept_rows[place] = np.inf, NO_ROW

@@ -37,7 +37,7 @@ class Screen(NamedTuple):
     columns: int
     is_stretched: bool
     is_sphere: bool
-    is_prepared: bool
+    preparing_cost: float
 
 
 class Geometry:
@@ -45,6 +45,7 @@ class Geometry:
     norm: how embedded rows are compared, by its name in `kernels/norms.py`; `power` is that of the distance it sums.
     stretch: a factor per column, or a weight per column where the values are labels.
     prepare: a transform that comes first, and gives the `columns`. It makes NaN of a row that it cannot serve.
+    preparing_cost: of one row, in CPU cycles.
     sphere: the weights under which rows are scaled to unit length, and the total that centres them (or infinity).
     grain: the least difference between two distances, where they are counts or ratios of counts.
     """
@@ -57,6 +58,7 @@ class Geometry:
         stretch: np.ndarray | None = None,
         *,
         prepare: Callable[[np.ndarray], np.ndarray] | None = None,
+        preparing_cost: float = 0.0,
         sphere: tuple[np.ndarray, float] | None = None,
         span: Span | None = None,
         grain: float = 0.0,
@@ -68,7 +70,7 @@ class Geometry:
         # Labels are compared, not subtracted. Scaling up from one shared column to all multiplies any error.
         self.error_per_length = 0.0 if self.has_labels else columns**0.5 if norm == "present" else 1.0
         is_stretched = bool(sphere) or not (stretch is None or self.has_labels)
-        self.screen = Screen(norm, columns, is_stretched, bool(sphere), bool(prepare))
+        self.screen = Screen(norm, columns, is_stretched, bool(sphere), preparing_cost)
         self.arguments = *self.sphere, self.stretch, self.power  # of the bounding kernel
         errors = key_error(norm, columns) + 2.0**-30, ROUNDING_PER_LENGTH * self.error_per_length
         self.rule = sifting_rule(self.span, *errors, power, grain)

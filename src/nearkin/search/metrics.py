@@ -165,7 +165,14 @@ class Mahalanobis(Metric):
             whiten(rows, centre, self.weights, error_per_unit, most, padded)
             return np.ascontiguousarray(padded[:, : self.columns])
 
-        return Geometry(self.columns, "squares", 2, prepare=whitened, span=Span(1.0, 2 * most))
+        return Geometry(
+            self.columns,
+            "squares",
+            2,
+            prepare=whitened,
+            preparing_cost=self.columns * (self.cost + 2),
+            span=Span(1.0, 2 * most),
+        )
 
 
 class Cosine(Metric):
@@ -238,7 +245,7 @@ def _on_globe(rows: np.ndarray) -> np.ndarray:
 
 
 class Haversine(Metric):
-    formula, cost = "haversine", 60.0
+    formula, cost = "haversine", 20.0
     takes_weights = False
 
     def check(self, rows: Any, what: str) -> None:
@@ -260,7 +267,7 @@ class Haversine(Metric):
     @cached_property
     def geometry(self) -> Geometry | None:
         # Just past a pole, which float32 can be, the formula's two terms cancel.
-        return Geometry(3, "squares", 2, prepare=_on_globe, span=_Chord(1.0, 1e-12))
+        return Geometry(3, "squares", 2, prepare=_on_globe, preparing_cost=12, span=_Chord(1.0, 1e-12))
 
 
 class Hamming(Metric):

@@ -55,7 +55,7 @@ def pace_for(work: Work, rows: int, queries: int, k: int) -> Pace:
 
     tile, words = (packing.queries, columns // packing.columns_per_word + 8) if packing else (1, columns + 8)
     longest = min(rows, max(_MOST_ROWS_AT_ONCE, min(256 * k, 4 * _MOST_ROWS_AT_ONCE)))
-    if screen and screen.is_prepared:  # which makes a copy of each run
+    if screen and screen.preparing_cost:  # preparing makes a copy of each run
         longest = min(longest, max(512, 8 * k, _MOST_WORDS_AT_ONCE // 32 // columns))
     if not packing and queries > 1:  # the queries share each run while it is in the cache
         longest = min(longest, max(64, 4 * k, (1 << 16) // words))
@@ -112,4 +112,6 @@ def _screen_costs(packing: Packing, screen: Screen, rows: int, queries: int) -> 
     to_pack = (screen.columns + 6) * (packing.packing_cost + 0.2 * screen.is_stretched + 0.5 * screen.is_sphere)
     words = -(-screen.columns // packing.columns_per_word)
     to_bound = (words * packing.cost / 2 + 2) / packing.lanes + 0.15
-    return (rows + queries) * to_pack, rows * -(-queries // packing.queries) * packing.queries * to_bound
+    return (rows + queries) * (to_pack + screen.preparing_cost), rows * -(
+        -queries // packing.queries
+    ) * packing.queries * to_bound

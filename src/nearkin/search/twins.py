@@ -6,6 +6,7 @@ from functools import lru_cache
 import numpy as np
 
 from nearkin.kernels.measuring import NO_ROW
+from nearkin.kernels.sorting import SORT_LANES
 from nearkin.kernels.twins import expand_twins, link_twins
 from nearkin.search.engine import Answers, Engine, as_mask
 from nearkin.threads import run, slices
@@ -65,7 +66,7 @@ class Twins:
 
         def expand(batch: slice) -> None:
             found, into = (tuple(array[batch] for array in each) for each in (firsts, answers))
-            expand_twins(*found, self._following, as_mask(allowed), *into)
+            expand_twins(*found, self._following, as_mask(allowed), np.empty(3 * k + 2 * SORT_LANES, np.int32), *into)
 
         run(expand, slices(len(queries), _PLACES_PER_TASK // k + 1), self._threads)
         last, last_row, kth, kth_row = (array[:, -1] for array in (*firsts, *answers))

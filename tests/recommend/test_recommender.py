@@ -339,3 +339,11 @@ def test_a_dictionary_of_dictionaries_gets_a_remedy():
     with pytest.raises(InputError, match='orient="index"'):
         Recommender().fit(ratings)
     assert Recommender().fit(pd.DataFrame.from_dict(ratings, orient="index")).users_.tolist() == ["ann", "bo"]
+
+
+def test_too_many_recommendations_are_refused(monkeypatch):
+    monkeypatch.setattr("nearkin.recommend.recommender.MOST_RECOMMENDATIONS", 20)
+    model = Recommender().fit(FILMS, user="user", item="item", rating="rating")
+    with pytest.raises(InputError, match="30 recommendations, and the limit is 20"):
+        model.recommend(n=10**6)
+    assert len(model.recommend(n=10**6, allow=["cube"])) == 2

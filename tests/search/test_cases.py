@@ -8,7 +8,7 @@ from search.reference import assert_nearest
 
 from nearkin import Index, InputError
 
-each_engine = pytest.mark.parametrize("engine", ["auto", "plain", "tree", "scan", "clusters"])
+each_engine = pytest.mark.parametrize("engine", ["auto", "plain", "direct", "tree", "scan", "clusters"])
 
 
 def lists(found):
@@ -117,3 +117,54 @@ def test_gower_takes_ranges_and_keeps_them_in_a_file(tmp_path):
     for ranges in None, [1, -1, 0]:
         with pytest.raises(InputError, match="0 for a category"):
             Index(rows, "gower", metric_params={"ranges": ranges})
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "hamming"])
+def test_true_is_one_whatever_its_byte(metric):
+    bits = np.random.default_rng(0).random((50, 16)) < 0.5
+    as_in_an_image = (bits * np.uint8(255)).view(bool)
+    found = Index(as_in_an_image, metric).search(as_in_an_image[:3], 4)
+    assert lists(found) == lists(Index(bits, metric).search(bits[:3], 4))
+
+
+def test_mahalanobis_keeps_a_narrow_axis():
+    random = np.random.default_rng(0)
+    starts, durations = random.uniform(1.6e9, 1.7e9, 300), random.normal(150, 30, 300)
+    spans, apart = np.c_[starts, starts + durations], np.c_[starts, durations]
+    expected = np.sort(cdist(apart[:20], apart, "mahalanobis", VI=np.linalg.inv(np.cov(apart.T))))[:, :3]
+    assert np.allclose(Index(spans, "mahalanobis").search(spans[:20], 3)[0], expected, rtol=0.01)
+
+
+def test_huge_codes_never_match_falsely():
+    assert lists(Index([[2**53], [1]], "hamming").search([[2**53 + 1], [2**53]], 1)) == ([[1], [0]], [[0], [0]])
+    with pytest.raises(InputError, match="would round"):
+        Index(sparse.csr_array(np.array([[2**60], [2**60 + 1]])), "hamming")
+    with pytest.raises(InputError, match="64 bits"):
+        Index(np.array([[2**63], [7]], np.uint64), "hamming").search([[1e30]], 1)
+
+
+@pytest.mark.parametrize("p", [3, 3.5])
+def test_a_heavy_weight_on_a_power_that_underflows(p):
+    index = Index([[1e-110, 1e-70], [0, 1e-69]], "minkowski", p=p, feature_weights=[1e150, 1])
+    distances, rows = index.search([[0, 0]], 2)
+    assert rows.tolist() == [[1, 0]]
+    assert np.allclose(distances, [[1e-69, 10 ** (150 / p - 110)]], rtol=1e-6, atol=0)
+
+
+def test_odd_input_gets_a_clear_error():
+    with pytest.raises(InputError, match="weight over its variance"):
+        Index([[0, 1], [1e-149, 2], [-1e-149, 3]], "seuclidean", feature_weights=[1e20, 1])
+    with pytest.raises(InputError, match="two dimensions"):
+        Index(np.eye(2)).search(np.array(3.0), 1)
+    damaged = sparse.csr_array(np.eye(3))
+    damaged.data = damaged.data[:2]
+    with pytest.raises(InputError, match="damaged sparse"):
+        Index(damaged)
+
+
+def test_a_search_does_not_wait_for_a_build_that_a_fork_left_unfinished():
+    data = np.random.default_rng(0).random((3000, 3))
+    index = Index(data)
+    index.search(data[:200], 2)
+    with index._segments[0].engine._chooser._deciding:
+        assert index.search(data, 1)[1].ravel().tolist() == list(range(3000))

@@ -144,6 +144,7 @@ def test_a_copy_changes_apart_from_its_original():
         (np.array, "recall", 7),
         (sparse.csr_array, "value_columns", np.array([0, 1, 10**6])),
         (sparse.csr_array, "row_starts", np.array([0, 9, 2, 3])),
+        (sparse.csr_array, "row_starts", np.array([0, 1, 2, 0])),
     ],
 )
 def test_contents_that_do_not_fit_together_are_refused(path, form, name, value):

@@ -2,6 +2,7 @@ import copy
 import doctest
 import subprocess
 import sys
+from datetime import timedelta
 
 import numpy as np
 import pandas as pd
@@ -250,3 +251,8 @@ def test_a_fitted_imputer_takes_other_threads():
     filled = imputer.transform(X)
     assert imputer.set_params(threads=1).imputer_.settings.threads == 1
     pd.testing.assert_frame_equal(imputer.transform(X), filled)
+
+
+def test_a_duration_in_a_single_row():
+    model = TableRegressor(1).fit(pd.DataFrame({"wait": pd.to_timedelta([1, 5, 9], "h")}), [1.0, 2.0, 3.0])
+    assert model.predict({"wait": timedelta(hours=9)}).tolist() == [3]

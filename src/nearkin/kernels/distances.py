@@ -136,7 +136,9 @@ def minkowski(pairs: Pairs, p: Value) -> Value:
     [totals] = where_needed(
         is_whole ^ 1, [totals], lambda: [pairs.sums(lambda x, y, w: w * abs(x - y).apply("pow", p))]
     )
-    return _mended(pairs, totals.apply("pow", p.like(1) / p), totals, p)
+    # A heavy weight would hide that its power has underflowed.
+    heaviest = pairs.sums(lambda x, y, w: x.differs(y).choose(w, 0), combine=Value.max).max(1) if pairs.weighted else 1
+    return _mended(pairs, totals.apply("pow", p.like(1) / p), totals / heaviest, p)
 
 
 def _angle(pairs: Pairs, query_mean: Value, row_means: Value) -> Value:

@@ -4,6 +4,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterable
+from datetime import timedelta
 from numbers import Number
 from typing import Any, NamedTuple
 
@@ -60,6 +61,8 @@ def read_number(cell: Any, decimal: str = ".") -> Reading | None:
 
     A range is its middle, and so `<1` is 0.5. A lower bound such as `10+` is the bound itself.
     """
+    if isinstance(cell, timedelta):
+        return Reading(cell.total_seconds())
     if not isinstance(cell, str):
         return _finite(Reading(float(cell))) if isinstance(cell, Number) and not isinstance(cell, complex) else None  # type: ignore[arg-type]
     if len(cell) > 80:

@@ -29,6 +29,8 @@ from nearkin.threads import thread_count
 _MOST_USERS_TESTED = 20_000
 _READ_OPTIONS = ("missing", "date_order", "keep_negatives")
 
+MOST_RECOMMENDATIONS = 200_000_000
+
 
 class Recommender:
     """Collaborative filtering by the nearest items or users, for ratings or for clicks.
@@ -282,7 +284,14 @@ class Recommender:
     def _rank(
         self, histories: Histories, n: int, allow: Any, exclude: Any, backend: str
     ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-        ranking = self._fitted.model.rank(histories, checked_count("n", n), self._allowed(allow, exclude))
+        n, allowed = checked_count("n", n), self._allowed(allow, exclude)
+        lines = len(histories) * min(n, len(self._fitted.ledger.items) if allowed is None else int(allowed.sum()))
+        if lines > MOST_RECOMMENDATIONS:
+            raise InputError(
+                f"That would list {lines:,} recommendations, and the limit is {MOST_RECOMMENDATIONS:,}. "
+                "Ask for fewer items, or for some of the users at a time."
+            )
+        ranking = self._fitted.model.rank(histories, n, allowed)
         return ranking.queries, {
             "rank": ranking.ranks + 1,
             **self._item_columns(ranking.items, backend),

@@ -45,11 +45,14 @@ class Chooser:
         if self._stock.geometry is None or self._wanted == "direct":
             return self._direct
         self._asked, self._calls, self._spent = self._asked + len(queries), self._calls + 1, self._spent + direct_cost
-        if self._spent >= self._review_at:
-            with self._deciding:
+        # Nobody waits for a build: the present engine gives the same answers, and after a fork no build would end.
+        if self._spent >= self._review_at and self._deciding.acquire(blocking=False):
+            try:
                 if self._spent >= self._review_at:
                     self._engine = self._choose(queries, k if radii[0] == np.inf else min(k, 16), radii)
                     self._review_at = 3 * self._spent if self._wanted == "auto" else np.inf
+            finally:
+                self._deciding.release()
         return self._direct if self._takes_many(k, radii) and not isinstance(self._engine, Twins) else self._engine
 
     def _takes_many(self, k: int, radii: np.ndarray) -> bool:

@@ -131,7 +131,7 @@ class Index:
         left out of its own answer. `allowed`, a mask or a list of row numbers, limits which rows may be returned.
         """
         segments = self._segments
-        if type(queries) is np.ndarray and allowed is None and len(segments) == 1 and len(queries):
+        if type(queries) is np.ndarray and allowed is None and len(segments) == 1 and queries.size:
             # The usual call takes the short way, because Python's share of a small search is most of its time.
             queries, k = self._admit(queries, "queries"), inputs.as_k(k, len(segments[0]), "rows")
             check_size(queries.shape[0] * k)

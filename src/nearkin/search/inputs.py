@@ -133,11 +133,24 @@ def to_sparse(values: Any, what: str) -> Any:
         arrays = values.indptr, values.indices, values.data
         if all(array.flags.carray for array in arrays) and is_canonical(*arrays, values.shape[1]):
             return values
-    matrix = csr_array(values, dtype=np.float32 if values.dtype == np.float32 else np.float64, copy=True)
+    precision = np.float32 if values.dtype == np.float32 else np.float64
     try:
+        matrix = csr_array(
+            values,
+            dtype=values.dtype.type if values.dtype.kind in "iu" and values.dtype.itemsize == 8 else precision,
+            copy=True,
+        )
         matrix.check_format()
+        if (np.diff(matrix.indptr) < 0).any():  # which SciPy overlooks where the last row ends at 0
+            raise ValueError("its rows are out of order")
     except ValueError as error:
         raise InputError(f"The {what} are a damaged sparse matrix: {error}.") from None
+    if has_huge_codes(matrix.data):
+        raise InputError(
+            f"The {what} hold whole numbers above 2**53, which sparse search would round. "
+            "Number the categories from 1, or convert them with .astype(float)."
+        )
+    matrix.data = matrix.data.astype(precision, copy=False)
     matrix.sum_duplicates()
     matrix.eliminate_zeros()
     return matrix
@@ -152,10 +165,12 @@ def _check_real(values: Any, what: str) -> None:
 
 def stored_dtype(matrix: np.ndarray, whole_codes: bool) -> np.dtype:
     """The narrowest of the kernels' types that keeps the values. Codes that a float64 would merge stay integers."""
-    may_be_huge = whole_codes and matrix.dtype.kind in "iu" and matrix.itemsize == 8 and matrix.size
-    if may_be_huge and max(int(matrix.max()), -int(matrix.min())) > LARGEST_WHOLE_FLOAT:
-        return np.dtype(np.int64)
-    return _narrowest_for(matrix.dtype)
+    return np.dtype(np.int64) if whole_codes and has_huge_codes(matrix) else _narrowest_for(matrix.dtype)
+
+
+def has_huge_codes(values: Any) -> bool:
+    may_be_huge = values.dtype.kind in "iu" and values.dtype.itemsize == 8 and values.size > 0
+    return may_be_huge and max(int(values.max()), -int(values.min())) > LARGEST_WHOLE_FLOAT
 
 
 @cache
@@ -200,8 +215,10 @@ def _pass_quickly(rows: np.ndarray, copy: np.ndarray | None) -> bool:
     """Fill the copy, and say whether all values are finite and small enough."""
     dtype = rows.dtype
     if dtype.kind != "f":
-        if copy is not None:
-            copy[:] = rows.view(np.uint8) if dtype.kind == "b" else rows  # as bytes, they are copied far sooner
+        if copy is not None and dtype.kind == "b":
+            np.not_equal(rows.view(np.uint8), 0, out=copy.view(bool))  # far sooner than a cast. True may be any byte
+        elif copy is not None:
+            copy[:] = rows
         return True
     if dtype not in _FLOATS or (copy is not None and dtype != copy.dtype) or not rows.flags.carray:
         converted = np.empty(rows.shape, _narrowest_for(dtype)) if copy is None else copy

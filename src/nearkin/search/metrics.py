@@ -15,7 +15,7 @@ from nearkin.kernels.distances import AXES_AT_ONCE
 from nearkin.kernels.globe import onto_globe
 from nearkin.kernels.whitening import whiten
 from nearkin.search.geometry import Geometry, Span
-from nearkin.search.inputs import LARGEST, is_sparse
+from nearkin.search.inputs import LARGEST, has_huge_codes, is_sparse
 from nearkin.search.moments import spread
 from nearkin.search.sampling import sample_of
 from nearkin.threads import slices
@@ -120,7 +120,11 @@ class StandardisedEuclidean(Euclidean):
         variances = _as_parameter(V, "V", (data.shape[1],))
         if (variances < _SMALLEST**2).any():
             raise InputError(f"V must be above 0, but is {variances.min():g} for column {variances.argmin()}.")
-        super().__init__(data, (1 if feature_weights is None else feature_weights) / variances, V=variances)
+        with np.errstate(over="ignore"):
+            weights = (1 if feature_weights is None else feature_weights) / variances
+        if weights.max() == np.inf:
+            raise InputError(f"Column {weights.argmax()}'s weight over its variance is too large. Rescale the column.")
+        super().__init__(data, weights, V=variances)
         self.parameters["w"] = feature_weights
 
 
@@ -137,7 +141,7 @@ class Mahalanobis(Metric):
             balanced, sizes = _balanced(_as_parameter(V, "V", square))
             variances, axes = np.linalg.eigh(balanced)
             real = (
-                np.abs(variances) > 1e-12 * np.abs(variances).max()
+                np.abs(variances) > 1e-14 * np.abs(variances).max()
             )  # other axes do not count, as in a pseudo-inverse
             VI = axes[:, real] / variances[real] @ axes[:, real].T / np.outer(sizes, sizes)
         inverse = _as_parameter(VI, "VI", square)
@@ -277,9 +281,12 @@ class Hamming(Metric):
         if data.dtype == np.uint8 and queries.dtype in (bool, np.uint8) and not self.weighted:
             return queries.astype(np.uint8, order="C")
         if data.dtype != np.int64:
-            return super().exact(queries, data)
-        if queries.dtype.kind == "f" and (queries != np.rint(queries)).any():
-            raise InputError("The stored category codes are whole numbers, so the queries must be too.")
+            exact = super().exact(queries, data)
+            if has_huge_codes(queries):  # one that float64 rounds is in no stored row, and neither is infinity
+                exact[exact.astype(object) != queries.astype(object)] = np.inf
+            return exact
+        if queries.dtype.kind == "f" and ((queries != np.rint(queries)) | (np.abs(queries) >= np.float64(2**63))).any():
+            raise InputError("The stored category codes are whole numbers of 64 bits, so the queries must be too.")
         return queries.astype(np.int64, order="C")
 
     def formula_for(self, exact_queries: np.ndarray) -> tuple[str, bool]:

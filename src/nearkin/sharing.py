@@ -3,9 +3,8 @@
 import os
 import threading
 import weakref
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
-from functools import cache, wraps
+from collections.abc import Callable
+from functools import wraps
 from typing import Any, TypeVar, cast
 
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -67,32 +66,3 @@ def changes(method: Method) -> Method:
             return method(self, *arguments, **named)
 
     return cast(Method, in_turn)
-
-
-_counting = threading.Lock()
-_blas_limit = ExitStack()
-_blas_users: set[object] = set()
-
-
-@cache
-def _libraries() -> Any:
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController()
-
-
-@contextmanager
-def one_blas_thread() -> Iterator[None]:
-    """BLAS has one setting for the whole process, so the first to come lowers it and the last to go restores it."""
-    user = object()
-    with _counting:
-        if not _blas_users:
-            _blas_limit.enter_context(_libraries().limit(limits=1, user_api="blas"))
-        _blas_users.add(user)
-    try:
-        yield
-    finally:
-        with _counting:
-            _blas_users.remove(user)
-            if not _blas_users:
-                _blas_limit.close()

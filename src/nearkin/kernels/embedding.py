@@ -7,7 +7,7 @@ from numba import types
 
 from nearkin.kernels.compiling import kernel
 from nearkin.kernels.distances import Pairs
-from nearkin.kernels.emitting import Memory, Value, emitted, prefetch_row, where_needed
+from nearkin.kernels.emitting import Memory, Value, emitted, loop, where_needed
 
 FARTHEST = 2.0**40  # squares, and products of two lengths, stay far inside float32
 
@@ -30,6 +30,17 @@ def _length(vector: Memory) -> Value:
     return Pairs(vector, [vector], vector).sums(lambda x, *_: abs(x)).lane(0)
 
 
+@emitted(types.void)
+def _prefetch_whole(data: Memory, row: Value) -> None:
+    """Or enough of a long row for the hardware to follow on."""
+
+    def prefetch(column: Value) -> list[Value]:
+        data.line(row).prefetch(column)
+        return []
+
+    loop(0, data.size.min(12 * data.per_cache_line) + data.per_cache_line, data.per_cache_line, [], prefetch)
+
+
 @kernel(variant="any")
 def embed_rows(
     data: np.ndarray,
@@ -44,7 +55,7 @@ def embed_rows(
 ) -> None:
     columns = len(centre)
     for at in range(len(rows)):
-        prefetch_row(data, rows[min(at + 8, len(rows) - 1)])
+        _prefetch_whole(data, rows[min(at + 8, len(rows) - 1)])
         row, vector = data[np.uint64(rows[at])], vectors[at]
         mean, shrink = _row_onto_sphere(row, sphere_weights, total_weight) if len(sphere_weights) else (0.0, 1.0)
         for column in range(columns):

@@ -162,6 +162,7 @@ class Memory:
 
     def __init__(self, pointer: Value, element: Any, size: Value, count: Value) -> None:
         self.pointer, self.element, self.size, self.count = pointer, element, size, count
+        self.per_cache_line = 512 // _width(element)
 
     def line(self, line: Value | int) -> Memory:
         """The array from the start of this line on."""
@@ -193,7 +194,7 @@ class Memory:
     def prefetch_start(self) -> None:
         """Start loading the first two cache lines of a line; the hardware follows on from there."""
         self.prefetch(0)
-        self.prefetch(self.size.min(512 // _width(self.element)))
+        self.prefetch(self.size.min(self.per_cache_line))
 
     def prefetch(self, at: Value | int) -> None:
         options = (self.size.constant(option, I32) for option in (0, 3, 1))  # for reading, into every cache, as data

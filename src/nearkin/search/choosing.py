@@ -76,7 +76,7 @@ class Chooser:
         best = self._tree_if_best(queries, k) or self._approximate_if_best() or self._clusters_if_best(k)
         if best or isinstance(self._engine, Scan):
             return best or self._engine
-        pays = self._scan_cost(k) < 0.9 * self._spent and not (self._shop.can_cluster and self._shop.is_too_tight)
+        pays = self._scan_cost(k) < self._spent and not (self._shop.can_cluster and self._shop.is_too_tight)
         return self._shop.scan() if pays else self._direct
 
     def _as_wanted(self) -> Engine:

@@ -13,10 +13,11 @@ from nearkin import storage
 from nearkin.errors import InputError, ModelFileError
 from nearkin.kernels.measuring import NO_ROW, drop_own_rows
 from nearkin.search import inputs, saving
+from nearkin.search.catalogue import make_metric
 from nearkin.search.deferred import Deferred
 from nearkin.search.engine import Answers, Engine, merged, no_limits
 from nearkin.search.gathering import Gathering, check_size
-from nearkin.search.metrics import Hamming, Precomputed, make_metric
+from nearkin.search.metrics import Hamming, Precomputed
 from nearkin.search.planner import engine_for
 from nearkin.search.ragged import Ragged
 from nearkin.search.segment import Segment, compressed, stack, tidied
@@ -51,7 +52,7 @@ class Index:
         By default, every usable core.
     recall : float
         Allows an approximate search that finds at least this share of the true neighbours.
-    engine : {"auto", "plain", "tree", "scan", "torch"}
+    engine : {"auto", "plain", "direct", "tree", "scan", "clusters", "torch"}
         All give the same answers.
     device : str
         "cpu", or "cuda" for an NVIDIA GPU.

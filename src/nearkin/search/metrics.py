@@ -4,8 +4,7 @@ A metric that gives a `Geometry` can be screened and pruned. Any other is measur
 """
 
 from collections.abc import Callable, Iterator
-from functools import cached_property, lru_cache
-from numbers import Real
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
@@ -117,7 +116,7 @@ class StandardisedEuclidean(Euclidean):
         if V is None:
             V = spread(_dense(data, "seuclidean"), pairwise=False)
             V[V == 0] = 1  # a constant column adds the same to every distance
-        variances = _as_parameter(V, "V", (data.shape[1],))
+        variances = as_parameter(V, "V", (data.shape[1],))
         if (variances < _SMALLEST**2).any():
             raise InputError(f"V must be above 0, but is {variances.min():g} for column {variances.argmin()}.")
         with np.errstate(over="ignore"):
@@ -138,13 +137,13 @@ class Mahalanobis(Metric):
         if VI is None:
             if V is None:
                 V = spread(_dense(data, "mahalanobis"), pairwise=True)
-            balanced, sizes = _balanced(_as_parameter(V, "V", square))
+            balanced, sizes = _balanced(as_parameter(V, "V", square))
             variances, axes = np.linalg.eigh(balanced)
             real = (
                 np.abs(variances) > 1e-14 * np.abs(variances).max()
             )  # other axes do not count, as in a pseudo-inverse
             VI = axes[:, real] / variances[real] @ axes[:, real].T / np.outer(sizes, sizes)
-        inverse = _as_parameter(VI, "VI", square)
+        inverse = as_parameter(VI, "VI", square)
         super().__init__(data, None, VI=inverse)
         self.cost = 0.14 * self.columns + 3
         balanced, sizes = _balanced(inverse)
@@ -337,7 +336,7 @@ class Gower(Metric):
     def __init__(self, data: Any, feature_weights: np.ndarray | None, ranges: Any = None) -> None:
         if ranges is None:
             raise InputError('gower needs metric_params={"ranges": ...}: each number\'s range, and 0 for a category.')
-        ranges = _as_parameter(ranges, "ranges", (data.shape[1],))
+        ranges = as_parameter(ranges, "ranges", (data.shape[1],))
         if ((ranges != 0) & (ranges < _SMALLEST)).any():
             raise InputError(f"Each of ranges must be at least {_SMALLEST:g}, or 0 for a category.")
         super().__init__(data, feature_weights, ranges=ranges)
@@ -372,95 +371,7 @@ class Precomputed(Foreign):
             )
 
 
-_BY_NAME: dict[str, type[Metric]] = {
-    "euclidean": Euclidean,
-    "sqeuclidean": SquaredEuclidean,
-    "manhattan": Manhattan,
-    "chebyshev": Chebyshev,
-    "minkowski": Minkowski,
-    "seuclidean": StandardisedEuclidean,
-    "mahalanobis": Mahalanobis,
-    "cosine": Cosine,
-    "correlation": Correlation,
-    "haversine": Haversine,
-    "hamming": Hamming,
-    "jaccard": Jaccard,
-    "nan_euclidean": NanEuclidean,
-    "gower": Gower,
-}
-_NEED_NOTHING = {name for name, kind in _BY_NAME.items() if not kind.parameter_names}
-_ALIASES = {"l2": "euclidean", "l1": "manhattan", "cityblock": "manhattan", "infinity": "chebyshev", "p": "minkowski"}
-_MINKOWSKI_CASES = {1: "manhattan", 2: "euclidean", np.inf: "chebyshev"}
-SCIPY_METRICS = (
-    *("braycurtis", "canberra", "dice", "jensenshannon", "matching"),
-    *("rogerstanimoto", "russellrao", "sokalsneath", "yule"),
-)
-
-
-def make_metric(
-    name: Any, data: Any, p: float | None, feature_weights: Any, parameters: dict[str, Any] | None
-) -> Metric:
-    """The metric that these settings name. What it must estimate, it estimates from `data`."""
-    if (
-        p is None
-        and feature_weights is None
-        and not parameters
-        and isinstance(name, str)
-        and name in _NEED_NOTHING
-        and data.shape[1] < 10_000
-    ):
-        return _plain_metric(name, data.shape[1])
-    parameters = dict(parameters or {})
-    if callable(name):
-        return CallersOwn(data, _as_weights(feature_weights, data, CallersOwn, "A function"), name, **parameters)
-    name = _ALIASES.get(str(name).lower(), str(name).lower())
-    p, feature_weights = parameters.pop("p", p), parameters.pop("w", feature_weights)
-    if name == "minkowski":
-        p = 2 if p is None else p
-        if not isinstance(p, Real) or not float(p) > 0:
-            raise InputError(f"p must be a number above 0, not {p!r}.")
-        name = _MINKOWSKI_CASES.get(float(p), name)
-        parameters |= {"p": float(p)} if name == "minkowski" else {}
-    elif p is not None and _MINKOWSKI_CASES.get(p) != name:
-        raise InputError(f'p={p} goes with metric="minkowski", not with {name!r}.')
-    if name == "precomputed" or name in SCIPY_METRICS:
-        foreign = Precomputed if name == "precomputed" else Foreign
-        return foreign(data, _as_weights(feature_weights, data, foreign, name), name, **parameters)
-    if name not in _BY_NAME:
-        raise InputError(
-            f"There is no metric {name!r}. Choose from {', '.join([*_BY_NAME, *SCIPY_METRICS])}, precomputed."
-        )
-    kind = _BY_NAME[name]
-    for unknown in parameters.keys() - kind.parameter_names:
-        raise InputError(f"The metric {name} takes no parameter {unknown!r}. Remove it from metric_params.")
-    return kind(data, _as_weights(feature_weights, data, kind, name), **parameters)
-
-
-@lru_cache(maxsize=32)
-def _plain_metric(name: str, columns: int) -> Metric:
-    """Shared between indexes, because making a metric and its geometry takes as long as a small search."""
-    return _BY_NAME[name](np.empty((0, columns)), None)
-
-
-def name_of(metric: Metric) -> str:
-    """The name that makes this metric again, from its parameters and weights."""
-    if isinstance(metric, Foreign):
-        return str(metric.function)
-    return next(name for name, kind in _BY_NAME.items() if type(metric) is kind)
-
-
-def _as_weights(given: Any, data: Any, kind: type[Metric], name: str) -> np.ndarray | None:
-    if given is None:
-        return None
-    if not kind.takes_weights:
-        raise InputError(f"{name} takes no column weights. Leave them out, or use another metric.")
-    weights = _as_parameter(given, "feature_weights", (data.shape[1],))
-    if weights.min() < 0 or not 0 < weights.max() <= LARGEST:
-        raise InputError(f"feature_weights must lie between 0 and {LARGEST:g}, and at least one must be above 0.")
-    return weights
-
-
-def _as_parameter(given: Any, name: str, shape: tuple[int, ...]) -> np.ndarray:
+def as_parameter(given: Any, name: str, shape: tuple[int, ...]) -> np.ndarray:
     try:
         values = np.array(given, float)
     except (TypeError, ValueError):

@@ -71,6 +71,7 @@ def pace_for(work: Work, rows: int, queries: int, k: int) -> Pace:
 
     runs = -(-rows // (keepable if keeps_packed else longest))
     run = -(-rows // runs)
+    cost += answering * math.log(runs) + (queries * rows * 0.15 if run > _MOST_ROWS_AT_ONCE else 0)
     batch = keys_at_once // (run + columns + 64) if packing else queries
     batch = min(queries, max(2, min(batch, int(_MOST_CYCLES_AT_ONCE * queries * runs / cost)) // tile + 1) * tile)
     keeps_packed &= batch < queries

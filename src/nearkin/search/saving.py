@@ -7,8 +7,9 @@ import numpy as np
 
 from nearkin import storage
 from nearkin.errors import ModelFileError
+from nearkin.search.catalogue import name_of
 from nearkin.search.inputs import is_sparse
-from nearkin.search.metrics import CallersOwn, Metric, Precomputed, name_of
+from nearkin.search.metrics import CallersOwn, Metric, Precomputed
 from nearkin.search.segment import Segment, stack
 
 KIND = "index"

@@ -33,7 +33,7 @@ class Workshop:
         self.scan_cost = np.inf  # in cycles, per query
         if coding:
             self.scan_cost = (
-                len(stock) * (self.columns / coding.columns_per_word * coding.cost + 5) * 0.8 / coding.lanes
+                len(stock) * (self.columns / coding.columns_per_word * coding.cost + 5) * 0.7 / coding.lanes
             )
 
     @cached_property

@@ -24,9 +24,10 @@ _MEANS, _SHRINKS, _SCALE, _CENTRE = 0, ROWS_AT_ONCE, 2 * ROWS_AT_ONCE, 3 * ROWS_
 
 def room_needed(packing: Packing, columns: int, rows: int, queries: int) -> int:
     """For the frame, and for packed queries and rows. With no rows, it holds one panel of them at a time."""
-    lines, spare = TERM_LINES + -(-columns // packing.columns_per_word), (columns + 16) * packing.block_rows
+    lines = TERM_LINES + -(-columns // packing.columns_per_word)
+    spare = 16 * packing.block_rows + (columns + 16) * ROWS_AT_ONCE
     of_rows = max(_PANEL_WORDS, (rows + packing.block_rows) * lines)
-    return 2 * (_CENTRE + columns) + of_rows + -(-queries // packing.queries) * ROWS_AT_ONCE * lines + 2 * spare + 64
+    return 2 * (_CENTRE + columns) + of_rows + -(-queries // packing.queries) * ROWS_AT_ONCE * lines + spare + 64
 
 
 def rows_at(members: Memory, positions: list[Value]) -> list[Value]:
@@ -127,7 +128,9 @@ class _Embedder:
                     cells = [own.apply("fmuladd", scale, (centre * (scale * -1)).to(own.element)) for own in cells]
                 return [own.to(F32) for own in cells]
 
-            it = Eight(lines, embedded, codes, start, packing.block_rows if are_rows else ROWS_AT_ONCE, are_rows)
+            stride = packing.block_rows if are_rows else ROWS_AT_ONCE
+            scratch = (codes.size & -16) - (source.size + 16) * ROWS_AT_ONCE
+            it = Eight(lines, embedded, codes, start, stride, are_rows, scratch)
             for term, values in packing.pack(it).items():
                 it.store(term - TERM_LINES, values)
 

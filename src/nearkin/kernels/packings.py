@@ -31,6 +31,7 @@ class Eight(NamedTuple):
     start: Value
     stride: int
     are_rows: bool
+    scratch: Value  # a place among the codes, with room for the columns and sixteen lines more
 
     @property
     def columns(self) -> Value:
@@ -59,7 +60,7 @@ class Packing(Tile):
     weighs_columns: ClassVar[bool] = False  # in its tile
 
     def pack(self, it: Eight) -> dict[int, Value]:
-        """Write the words, and return the terms. It may use as many lines as there are columns, and eight more."""
+        """Write the words, and return the terms. It may spoil eight lines after the words."""
         raise NotImplementedError
 
 
@@ -130,11 +131,11 @@ class Shorts(Packing):
     """Euclidean distance, through |q|² + |x|² - 2 q·x, with each vector scaled to a length of L and rounded to 16 bits.
 
     Rounding moves a vector by at most e = √columns / 2 L of its length, so q·x exceeds the product of the codes by at
-    most (2e + e²) |q| |x|. A float32 sum here has columns / 2 terms, and fewer than 32 other roundings follow, so
+    most (2e + e²) |q| |x|. A float32 sum here has under columns / 2 terms, and fewer than 32 other roundings follow, so
     shrinking the norms and stretching the lengths by (columns / 2 + 32) 2^-23 covers them.
     """
 
-    columns_per_word, cost, packing_cost = 2, 1.3, 0.7
+    columns_per_word, cost, packing_cost = 2, 1.3, 0.6
     MOST_COLUMNS = 1 << 16
     _L = 32000.0
 
@@ -146,21 +147,23 @@ class Shorts(Packing):
         return most.apply("fmuladd", query(FACTOR), row(NORM)) + query(BASE)
 
     def pack(self, it: Eight) -> dict[int, Value]:
-        _write_columns(it)
+        floats = it._replace(start=it.scratch, stride=ROWS_AT_ONCE)  # close together, so that they stay cached
+        _write_columns(floats)
         zero = it.start.constant(0.0, F32, ROWS_AT_ONCE)
-        it.store(it.columns, zero)
+        floats.codes.store(floats.at(it.columns), zero.constant(0.0, F32, 3 * ROWS_AT_ONCE))
 
         def add_squares(column: Value, *totals: Value) -> list[Value]:
-            return [it.load(column + at).apply("fmuladd", it.load(column + at), totals[at]) for at in (0, 1)]
+            cells = [floats.load(column + at) for at in range(4)]
+            return [cell.apply("fmuladd", cell, total) for cell, total in zip(cells, totals, strict=True)]
 
-        even, odd = loop(0, it.columns, 2, [zero, zero], add_squares)
-        norm, rounding = even + odd, (it.columns / 2 + 33).to(F32) * 2.0**-23
+        a, b, c, d = loop(0, it.columns, 4, [zero] * 4, add_squares)
+        norm, rounding = (a + b) + (c + d), (it.columns / 2 + 33).to(F32) * 2.0**-23
         length = norm.apply("sqrt") * (rounding + 1) + 2.0**-50
         stretch = zero.like(self._L) / length
 
         def round_pair(column: Value) -> list[Value]:
             # Adding 1.5 x 2^23 leaves the nearest whole number in the low bits.
-            low, high = (it.load(column + at).apply("fmuladd", stretch, 1.5 * 2**23).view(I32) for at in (0, 1))
+            low, high = (floats.load(column + at).apply("fmuladd", stretch, 1.5 * 2**23).view(I32) for at in (0, 1))
             it.store(column >> 1, low.view(I16).mix((high << 16).view(I16), [at + at % 2 * 16 for at in range(16)]))
             return []
 

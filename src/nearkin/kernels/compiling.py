@@ -11,6 +11,7 @@ from typing import Any
 
 import numba
 from numba.core import caching, event
+from numba.core.runtime import rtsys
 
 # Sums may be reordered and fused, but NaN and infinity keep their meaning.
 _RELAXED = {"reassoc", "contract", "nsz"}
@@ -51,6 +52,11 @@ class _Cache(caching.FunctionCache):
 
     def _index_key(self, sig: Any, codegen: Any) -> Any:
         return sig, codegen.magic_tuple(), numba.config.BOUNDSCHECK, _source_digest(self._py_func.__module__)
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        """Numba would first import all that it needs for compiling, which takes a quarter of a short command."""
+        rtsys.initialize(target_context)
+        return self._load_overload(sig, target_context)
 
     def save_overload(self, sig: Any, data: Any) -> None:
         with suppress(OSError):  # a full disk costs a later compilation, nothing more

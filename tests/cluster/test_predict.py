@@ -47,7 +47,7 @@ def pets(tmp_path_factory):
 
 @pytest.mark.parametrize("table", ["new", "new/b.parquet", "known.csv"])
 def test_a_cluster_writes_what_one_machine_does(cluster, pets, table, monkeypatch):
-    monkeypatch.setattr("nearkin.reading.files.opening._BATCH_CELLS", 300)
+    monkeypatch.setattr("nearkin.reading.files.parquet._BATCH_CELLS", 300)
     monkeypatch.setattr("nearkin.cli.cluster._ROWS_PER_TASK", 40)
     command = ["predict", pets / "model.nearkin", pets / table, "--positive", "horse", "--threshold", "0.3"]
     alone, spread = run(*command), run(*command, "--scheduler", cluster.scheduler_address)

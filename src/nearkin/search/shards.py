@@ -186,7 +186,7 @@ class _Shard:
 def _gather_shard(chunks: list[list[Any]], recipe: _Recipe) -> _Shard:
     rows, what = recipe.rows, recipe.what
     data = np.block([[inputs.as_matrix(chunk, what) for chunk in line] for line in chunks])
-    if data.shape != (len(rows), recipe.metric.weights.shape[1]):
+    if data.shape != (len(rows), recipe.metric.columns):
         raise InputError(f"The chunks of the {what} are not of the sizes that the Dask array states. Correct `chunks`.")
     with inputs.numbering(rows):
         shard = _Shard(inputs.checked(data, what, gaps=recipe.metric.takes_gaps, threads=1), recipe)

@@ -18,7 +18,7 @@ PACES = {
     "short runs": {"_MOST_ROWS_AT_ONCE": 37},
     "kept runs": {"_MOST_ROWS_AT_ONCE": 64, "_KEYS_AT_ONCE": 1},
     "repacked runs": {"_MOST_ROWS_AT_ONCE": 150, "_MOST_CYCLES_AT_ONCE": 1},
-    "shared out": {"_MOST_ROWS_AT_ONCE": 37, "_CYCLES_WORTH_A_THREAD": 100},
+    "shared out": {"_MOST_ROWS_AT_ONCE": 37, "CYCLES_WORTH_A_THREAD": 100},
 }
 _FENCE = 256
 

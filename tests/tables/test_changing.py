@@ -190,7 +190,8 @@ def test_an_added_row_does_not_follow_the_callers_array():
 
 def test_adding_a_row_copies_nothing_as_long_as_the_known_ones():
     def table(numbers):
-        return {"id": numbers, "x": np.sin(numbers), "note": [f"a short note {number % 9000}" for number in numbers]}
+        notes = [f"a short note {number % 9000}" for number in numbers]
+        return {"id": numbers, "x": np.sin(numbers // 400), "note": notes}  # with no shared x, all rows would tie
 
     count = 20_000
     model = TableRegressor(1, metric="hamming", threads=1).fit(table(np.arange(count)), np.cos(np.arange(count)))

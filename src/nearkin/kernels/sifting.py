@@ -20,6 +20,15 @@ from nearkin.kernels.shortlist import TINY_KEY, bound_on_rank
 _RUN = 64  # keys whose comparisons make one word
 TAKEN = 2**31 - 256  # above every float, with room for arithmetic
 _ANY = TAKEN - 1
+_FACTOR, _FLOOR, _EXPONENT, _ERROR, _ERROR_PER_LENGTH, _POWER, _GRAIN = range(7)
+
+
+def sifting_rule(
+    span: tuple[float, float, float], error: float, error_per_length: float, power: float, grain: float
+) -> np.ndarray:
+    """What turns a distance into the highest bound that its row can have. `search/geometry.py` explains the parts."""
+    factor, floor, exponent = span
+    return np.array([factor, floor + 1e-300, exponent, error, error_per_length, power, grain])
 
 
 def line_length(rows: int) -> int:
@@ -102,9 +111,9 @@ def _positions_within(
 @helper(inline=True)
 def _highest_key(distance: float, scale: float, length: float, rule: np.ndarray) -> int:
     """The highest bound that a row at this distance can have, from a query of this length."""
-    factor, floor, exponent, error, rounding, power = rule[0], rule[1], rule[2], rule[3], rule[4], rule[5]
-    span = distance * factor + floor
-    farthest = (span if exponent == 1 else math.sqrt(span)) * scale * (1 + error) + length * rounding
+    span, power = distance * rule[_FACTOR] + rule[_FLOOR], rule[_POWER]
+    span = span if rule[_EXPONENT] == 1 else math.sqrt(span)
+    farthest = span * scale * (1 + rule[_ERROR]) + length * rule[_ERROR_PER_LENGTH]
     key = farthest * farthest if power == 2 else farthest if power == 1 else farthest**power
     return np.float32(key * (1 + 2.0**-22) + TINY_KEY).view(np.int32) if key < 2.0**100 else _ANY
 
@@ -162,8 +171,8 @@ def sifter_with(measure: Any, variant: str) -> Any:
                     top = later_top = _highest_key(min(radius, kept[-1]), scale, length, rule)
                     if top <= done:
                         break
-                    if rule[6] or kept[-1] == 0:
-                        nearer = kept[-1] - 0.9 * rule[6]
+                    if rule[_GRAIN] or kept[-1] == 0:
+                        nearer = kept[-1] - 0.9 * rule[_GRAIN]
                         later_top = _highest_key(nearer, scale, length, rule) if nearer > 0 else -1
                     most = rank + rank // 4 + 8
                     crowded, narrowed = top == _ANY and count > most, False

@@ -25,7 +25,7 @@ from nearkin.kernels.sparse import Lists, add_overlaps, add_products, bits_of, z
 SQUARES, ANGLES, SETS, POWERS, MISMATCHES, WIDEST = range(6)
 
 # The kind and p; and a factor and a power that turn a distance into D.
-Screen = tuple[int, float, float, float]
+Units = tuple[int, float, float, float]
 # Rows or queries: their entries in float64, their largest weighted entries, and their sizes.
 Side = tuple[Lists, np.ndarray, np.ndarray]
 # For the rows: the postings, their values in float64 and each list's weight, and the common columns in full.
@@ -86,9 +86,9 @@ def _set_common_products(common: Lists, query: int, columns: np.ndarray, totals:
 
 
 @helper
-def _add_savings(screen: Screen, probes: Probes, query: int, inverted: Inverted, totals: np.ndarray) -> None:
+def _add_savings(units: Units, probes: Probes, query: int, inverted: Inverted, totals: np.ndarray) -> None:
     """For each shared column, how much smaller its term is than the two entries' terms apart, if at all."""
-    (kind, p, _, _), ((offsets, members, _), exact, weights, _) = screen, inverted
+    (kind, p, _, _), ((offsets, members, _), exact, weights, _) = units, inverted
     for at in range(probes[0][0][query], probes[0][0][query + 1]):
         column, x = probes[0][1][at], probes[0][2][at]
         alone = abs(x) ** p
@@ -117,16 +117,16 @@ def _margin(queries: Side, query: int) -> float:
 
 @helper
 def _bound_rows(
-    screen: Screen, queries: Side, probes: Probes, query: int, rows: Side, inverted: Inverted, barred: np.ndarray,
+    units: Units, queries: Side, probes: Probes, query: int, rows: Side, inverted: Inverted, barred: np.ndarray,
     keys: np.ndarray,
 ) -> None:  # fmt: skip
     """Fill `keys` with a lower bound on each row's D."""
-    kind, size, sizes, overlaps = screen[0], queries[2][query], rows[2], keys.view(np.float32)
+    kind, size, sizes, overlaps = units[0], queries[2][query], rows[2], keys.view(np.float32)
     _set_common_products(probes[2], query, inverted[3], overlaps)
     if kind in (SQUARES, ANGLES, SETS):
         add_products(probes[1], query, inverted[0], overlaps)
     elif kind != WIDEST:
-        _add_savings(screen, probes, query, inverted, overlaps)
+        _add_savings(units, probes, query, inverted, overlaps)
     if kind == SETS:
         most = np.float32(1 - 2 * _margin(queries, query))
         for row in range(np.uint64(len(keys))):
@@ -180,15 +180,15 @@ def sparse_nearest(name: str) -> Any:
 
     @kernel(variant=name)
     def search(
-        screen: Screen, weights: np.ndarray, number: float, rule: np.ndarray, queries: Side, probes: Probes, start: int,
+        units: Units, weights: np.ndarray, number: float, rule: np.ndarray, queries: Side, probes: Probes, start: int,
         stop: int, radii: np.ndarray, rows: Side, inverted: Inverted, barred: np.ndarray, scratch: Scratch,
         keys: np.ndarray, bench: np.ndarray, distances: np.ndarray, found: np.ndarray,
     ) -> None:  # fmt: skip
         count, stride = len(barred), len(keys) // (SCRATCH_LINES + 1)
-        stored, asking = (screen[0], rows, inverted[0]), (queries, probes[0], scratch)
+        stored, asking = (units[0], rows, inverted[0]), (queries, probes[0], scratch)
         for query in range(start, stop):
-            _bound_rows(screen, queries, probes, query, rows, inverted, barred, keys[SCRATCH_LINES * stride :][:count])
-            end_line(keys, len(keys), screen[2] * (1 + _margin(queries, query)) ** (1 / screen[3]), 0.0)
+            _bound_rows(units, queries, probes, query, rows, inverted, barred, keys[SCRATCH_LINES * stride :][:count])
+            end_line(keys, len(keys), units[2] * (1 + _margin(queries, query)) ** (1 / units[3]), 0.0)
             sift(
                 stored, keys[:0], 0, count, True, asking, query, query + 1, radii,
                 weights, number, rule, keys, stride, bench, distances, found,

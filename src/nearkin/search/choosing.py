@@ -49,27 +49,27 @@ class Chooser:
         if self._spent >= self._review_at and self._deciding.acquire(blocking=False):
             try:
                 if self._spent >= self._review_at:
-                    self._engine = self._choose(queries, k if radii[0] == np.inf else min(k, 16), radii)
+                    self._engine = self._choose(queries, k if radii[0] == np.inf else min(k, 16))
                     self._review_at = 3 * self._spent if self._wanted == "auto" else np.inf
             finally:
                 self._deciding.release()
-        return self._direct if self._takes_many(k, radii) and not isinstance(self._engine, Twins) else self._engine
+        return self._direct if self._takes_many(k) and not isinstance(self._engine, Twins) else self._engine
 
-    def _takes_many(self, k: int, radii: np.ndarray) -> bool:
+    def _takes_many(self, k: int) -> bool:
         """Then the time goes into measuring the answers, and no screen saves much."""
-        return k > max(64, self._rows // 16) and radii[0] == np.inf and self._wanted == "auto"
+        return k > max(64, self._rows // 16) and self._wanted == "auto"
 
     @cached_property
     def _shop(self) -> Workshop:
         return Workshop(self._direct)
 
-    def _choose(self, queries: np.ndarray, k: int, radii: np.ndarray) -> Engine:
+    def _choose(self, queries: np.ndarray, k: int) -> Engine:
         stock = self._stock
         if isinstance(self._engine, Twins | Approximate):
             return self._engine
         if stock.members is None and (copies := self._copies_worth_linking()):
             return Twins(stock.data, copies, stock.threads, partial(self._planner_over, self._settings))
-        if self._takes_many(k, radii):
+        if self._takes_many(k):
             return self._engine
         if self._wanted != "auto":
             return self._as_wanted()

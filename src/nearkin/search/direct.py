@@ -11,7 +11,7 @@ import numpy as np
 from nearkin.kernels import instructions
 from nearkin.kernels.sifting import sifter
 from nearkin.search.engine import NO_ROWS, Answers, aligned, merged
-from nearkin.search.pacing import USUAL_SIZES, Pace, pace_for
+from nearkin.search.pacing import SPARE_SIZES, Pace, pace_for
 from nearkin.search.stock import Stock
 from nearkin.threads import checkpoint, run, slices, thread_count
 
@@ -30,7 +30,7 @@ class _Scratch(NamedTuple):
         return cls(aligned((room,), np.float32), aligned((keys,), np.int32), np.empty(bench, np.int64))
 
 
-# Fresh pages cost more than a small search, so scratch of the usual sizes is used again.
+# Fresh pages cost more than a small search, so scratch of one size is kept for the next.
 _spare_scratch: list[_Scratch] = []
 
 
@@ -121,15 +121,15 @@ class Direct:
                 if measured > pace.most_measured and bound is not pace.finer:  # the rows are too close for 16 bits
                     bound, packed = pace.finer, False
                 checkpoint()
-        if pace.is_usual:
+        if pace.fits_spare:
             _spare_scratch.append(scratch)
         return into
 
 
 def _borrow_scratch(pace: Pace) -> _Scratch:
-    if not pace.is_usual:
+    if not pace.fits_spare:
         return _Scratch.of_sizes(*pace.sizes)
     try:
         return _spare_scratch.pop()
     except IndexError:
-        return _Scratch.of_sizes(*USUAL_SIZES)
+        return _Scratch.of_sizes(*SPARE_SIZES)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nearkin.kernels.norms import ROUNDING_PER_LENGTH, key_error
+from nearkin.kernels.sifting import sifting_rule
 
 _LABEL_NORMS = ("bits", "sets", "codes", "weighted_codes")
 
@@ -23,11 +24,6 @@ class Span(NamedTuple):
 
     def __call__(self, radii: np.ndarray) -> np.ndarray:
         return (radii * self.factor + self.floor) ** self.exponent
-
-
-def sifting_rule(span: Span, error: float, error_per_length: float, power: float, grain: float) -> np.ndarray:
-    """For the sifting kernel, what turns a distance into the highest bound that its row can have."""
-    return np.array([span.factor, span.floor + 1e-300, span.exponent, error, error_per_length, power, grain])
 
 
 class Screen(NamedTuple):

@@ -11,11 +11,11 @@ from nearkin.kernels.packings import Packing, Shorts, packings_for
 from nearkin.kernels.sifting import line_length
 from nearkin.search.geometry import Screen
 
-USUAL_SIZES = 1 << 19, 1 << 19, 1 << 14
+SPARE_SIZES = 1 << 19, 1 << 19, 1 << 14
 _KEYS_AT_ONCE = 1 << 17
 _MOST_ROWS_AT_ONCE = 1 << 14
 _MOST_WORDS_AT_ONCE = 1 << 22
-_CYCLES_WORTH_A_THREAD = 600_000
+CYCLES_WORTH_A_THREAD = 600_000
 _MOST_CYCLES_AT_ONCE = 1 << 28  # so that Ctrl-C is noticed
 
 Work = tuple[Screen | None, InstructionSet, int, float]  # and the columns, and the cycles to measure each
@@ -36,7 +36,7 @@ class Pace(NamedTuple):
     offsets: list[int]  # of the runs
     stride: int  # between lines of keys
     sizes: tuple[int, int, int]  # of the scratch: room, keys and bench
-    is_usual: bool
+    fits_spare: bool
 
 
 @lru_cache(maxsize=256)
@@ -86,7 +86,7 @@ def pace_for(work: Work, rows: int, queries: int, k: int) -> Pace:
     sizes = room, lines * stride, bench_needed(k)
     return Pace(
         cost=cost,
-        shares=int(cost / _CYCLES_WORTH_A_THREAD) + 1,
+        shares=int(cost / CYCLES_WORTH_A_THREAD) + 1,
         shares_rows=packing_cost > answering,  # each thread repeats one or the other
         bound=bound,
         finer=finer,
@@ -97,7 +97,7 @@ def pace_for(work: Work, rows: int, queries: int, k: int) -> Pace:
         offsets=offsets,
         stride=stride,
         sizes=sizes,
-        is_usual=all(size <= usual for size, usual in zip(sizes, USUAL_SIZES, strict=True)),
+        fits_spare=all(size <= usual for size, usual in zip(sizes, SPARE_SIZES, strict=True)),
     )
 
 
@@ -113,6 +113,5 @@ def _screen_costs(packing: Packing, screen: Screen, rows: int, queries: int) -> 
     to_pack = (screen.columns + 6) * (packing.packing_cost + 0.2 * screen.is_stretched + 0.5 * screen.is_sphere)
     words = -(-screen.columns // packing.columns_per_word)
     to_bound = (words * packing.cost / 2 + 2) / packing.lanes + 0.15
-    return (rows + queries) * (to_pack + screen.preparing_cost), rows * -(
-        -queries // packing.queries
-    ) * packing.queries * to_bound
+    in_whole_tiles = queries + -queries % packing.queries
+    return (rows + queries) * (to_pack + screen.preparing_cost), rows * in_whole_tiles * to_bound

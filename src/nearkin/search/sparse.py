@@ -15,13 +15,14 @@ from nearkin.kernels import sparse_search
 from nearkin.kernels.bounding import SCRATCH_LINES
 from nearkin.kernels.inverting import count_members, describe, invert, select
 from nearkin.kernels.measuring import bench_needed
-from nearkin.kernels.sifting import line_length
+from nearkin.kernels.sifting import line_length, sifting_rule
 from nearkin.kernels.sparse import Lists, as_lists
 from nearkin.kernels.sparse_search import ANGLES, LANES, MISMATCHES, POWERS, SETS, SQUARES, WIDEST
 from nearkin.search.engine import Answers
 from nearkin.search.foreign import ForeignEngine
-from nearkin.search.geometry import Span, sifting_rule
+from nearkin.search.geometry import Span
 from nearkin.search.metrics import CallersOwn, Metric
+from nearkin.search.pacing import CYCLES_WORTH_A_THREAD
 from nearkin.threads import run, slices, thread_count
 
 # For each formula: its kind of screen, and the power of a difference that it sums (None for the metric's own p).
@@ -36,7 +37,7 @@ _SCREENS = {
     "chebyshev": (WIDEST, 1.0),
 }
 _COMMON_SHARE = 1 / 8  # a column in this share of the rows is also kept in full, at no more than 32 bytes an entry
-_CYCLES_WORTH_A_THREAD, _CYCLES_PER_TASK = 300_000, 1 << 24
+_CYCLES_PER_TASK = 1 << 24
 _QUERIES_AT_ONCE = 1 << 15
 
 
@@ -75,12 +76,12 @@ class SparseEngine:
             scratch = np.zeros((3, width)), np.full(LANES + 1, -1), np.empty(n_rows, np.float32)
             keys = np.empty((SCRATCH_LINES + 1) * line_length(n_rows), np.int32)
             search(
-                index.screen, metric.weights[0], metric.number, index.rule, side, probes, part.start, part.stop, radii,
+                index.units, metric.weights[0], metric.number, index.rule, side, probes, part.start, part.stop, radii,
                 index.rows, index.inverted, barred, scratch, keys, np.empty(bench_needed(k), np.int64), *answers,
             )  # fmt: skip
 
         cycles = n_rows + 15 * (k + 2) * (2 * len(self._data.data) // n_rows + 10)  # of a query
-        worth_a_thread, even_share = _CYCLES_WORTH_A_THREAD // cycles, len(radii) // (4 * thread_count(self._threads))
+        worth_a_thread, even_share = CYCLES_WORTH_A_THREAD // cycles, len(radii) // (4 * thread_count(self._threads))
         size = min(max(worth_a_thread, even_share), _CYCLES_PER_TASK // cycles) + 1
         run(search_some, slices(len(radii), size), self._threads, "Searching")
 
@@ -94,7 +95,7 @@ class _InvertedIndex:
         self._scale = self._scale_for(data) if self._kind in (SQUARES, POWERS) else 1.0
         reach_power = self._p if metric.formula in ("euclidean", "minkowski") else 1.0
         reach_scale = self._scale**2 if metric.formula == "sqeuclidean" else self._scale
-        self.screen = self._kind, self._p, reach_scale, reach_power
+        self.units = self._kind, self._p, reach_scale, reach_power
         self.rule = sifting_rule(Span(), 0.0, 0.0, reach_power, 0.0)
 
         # Hashed features come with far more columns than entries, so then only those in use get a list.

@@ -162,9 +162,11 @@ def shortlisted(name: str, weighted: bool) -> Any:
         """`spans` gives each query's start and count among the candidates. `radii` shrink to the k-th distance."""
         for query in range(len(queries)):
             start, count, line = spans[query, 0], spans[query, 1], np.uint64(lines[query])
-            following = np.uint64(lines[min(query + 1, len(queries) - 1)])
-            prefetch_row(distances, following)
-            prefetch_row(rows, following)
+            soon = min(query + 3, len(queries) - 1)  # with few columns, a query takes less time than a load from memory
+            prefetch_row(distances, lines[soon])
+            prefetch_row(rows, lines[soon])
+            for at in range(np.uint64(spans[soon, 0]), np.uint64(spans[soon, 0] + min(spans[soon, 1], _ROWS_AHEAD))):
+                prefetch_row(data, candidates[at])
             blank(distances[line], rows[line])
             some = candidates[start : start + count]
             for _ in range(1 + (len(common) > 0)):

@@ -19,6 +19,7 @@ from nearkin.kernels.shortlist import Shortlists, set_limit, tighten
 
 LEAF, FAN = 32, 8
 STACK = 128  # seven waiting children on each level of any tree that fits in memory
+_WHOLE_LEAF = 2**LEAF - 1
 _BOUNDS = types.UniTuple(types.float32, 2)
 
 
@@ -158,6 +159,18 @@ def arrange(
         stack[waiting], waiting, stop = stop, waiting + 1, middle
 
 
+@emitted(types.boolean)
+def _list_leaf(
+    rows: Memory, leaf: Value, keys: Memory, lower: Memory, guesses: Memory, listed: Memory, at: Value
+) -> Value:
+    """List a whole leaf at once, as a query does with its first. It counts only if every place holds a row."""
+    own = rows.load(leaf * LEAF, LEAF)
+    lower.store(at, keys.load(0, LEAF))
+    guesses.store(at, keys.load(0, LEAF))
+    listed.store(at, own)
+    return (own < 0).any() ^ 1
+
+
 @cache
 def searcher(norm: str) -> Any:
     add = NORMS[norm]
@@ -233,6 +246,12 @@ def searcher(norm: str) -> Any:
                     leaf, node = node - node_count, -1
                     near = measure_leaf(nodes.points, leaf, point, power, limit, keys)
                     at = np.uint64(filled + state.size)
+                    if (
+                        near == _WHOLE_LEAF
+                        and len(allowed) == 0
+                        and _list_leaf(nodes.rows, leaf, keys, lists.lower, lists.guesses, lists.rows, at)
+                    ):
+                        near, at = 0, at + np.uint64(LEAF)
                     while near:
                         lane = lowest_bit(near)
                         near &= near - 1

@@ -89,6 +89,12 @@ def slices(count: int, size: int) -> list[slice]:
     return [slice(start, min(start + size, count)) for start in range(0, count, size)]
 
 
+def even_size(count: int, most: int, threads: int) -> int:
+    """The size, at most `most`, of runs that give each thread the same number."""
+    runs = -(-count // (most * threads)) * threads
+    return -(-count // runs)
+
+
 class _AbandonedError(Exception):
     """Ends a task whose run has already failed or been interrupted."""
 

@@ -250,3 +250,8 @@ def _array(data: Any) -> np.ndarray:
 def _refuse_repeats(names: Iterable[Any]) -> None:
     if repeated := [name for name, count in Counter(map(str, names)).items() if count > 1]:
         raise InputError(f"More than one column is named {quoted(repeated)}. Give each its own name.")
+
+
+def are_cells(values: Iterable[Any]) -> bool:
+    """Whether a dictionary with these values is one row, as opposed to a table of columns."""
+    return all(isinstance(value, str | int | float) or not np.iterable(value) for value in values)

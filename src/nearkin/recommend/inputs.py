@@ -11,6 +11,7 @@ from scipy.sparse import issparse
 from nearkin.errors import InputError
 from nearkin.reading import Source, learn_columns
 from nearkin.reading.numbers import find_missing_code
+from nearkin.reading.source import are_cells
 from nearkin.reading.words import as_text, counted, quoted
 from nearkin.recommend.grids import looks_like_grid, read_grid, read_sparse, with_numbered_header
 from nearkin.recommend.ids import Ids
@@ -52,8 +53,7 @@ def _as_columns(data: Mapping[Any, Any]) -> Mapping[Any, Any]:
             "A dictionary of dictionaries could be by user, by item or by column. If it is by user, pass "
             'pandas.DataFrame.from_dict(data, orient="index").'
         )
-    one_row = all(isinstance(value, str) or not np.iterable(value) for value in data.values())
-    return {name: [cell] for name, cell in data.items()} if one_row else data
+    return {name: [cell] for name, cell in data.items()} if are_cells(data.values()) else data
 
 
 def _read_list(source: Source, layout: Layout, written: bool) -> Reading:

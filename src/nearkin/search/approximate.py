@@ -9,7 +9,7 @@ import numpy as np
 
 from nearkin.kernels.measuring import NO_ROW
 from nearkin.search.clusters import Clusters, lateness
-from nearkin.search.engine import Answers
+from nearkin.search.engine import Answers, no_limits
 from nearkin.search.sampling import sample_rows
 
 SAMPLE_QUERIES = 500
@@ -81,7 +81,7 @@ class Approximate:
         The number of visits is set a little high, for the hard queries. The limit on lateness spares the easy ones.
         """
         clusters = self._clusters
-        truth = clusters.nearest(sample, k, np.full(len(sample), np.inf), allowed)
+        truth = clusters.nearest(sample, k, no_limits(len(sample)), allowed)
         if (truth.rows == NO_ROW).any():
             return _Route(clusters.count)
         counted = np.ones(truth.rows.shape, bool)

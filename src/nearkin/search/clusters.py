@@ -11,7 +11,7 @@ import numpy as np
 
 from nearkin.kernels.codings import Coding
 from nearkin.kernels.grouping import order_by_label, visit_filter
-from nearkin.search.engine import Answers, Engine
+from nearkin.search.engine import Answers, Engine, no_limits
 from nearkin.search.sampling import sample_rows
 from nearkin.search.scan import Scan
 from nearkin.search.screening import Batch, Screening
@@ -66,9 +66,7 @@ class Clusters(Scan):
         self._radii[group] = np.linalg.norm(vectors - self._centres[group], self._order, axis=1).max() * (1 + 1e-9)
 
     def nearest_groups(self, vectors: np.ndarray, count: int) -> Answers:
-        return self._to_centres.nearest(
-            vectors[:, : self.stock.geometry.columns], count, np.full(len(vectors), np.inf), None
-        )
+        return self._to_centres.nearest(vectors[:, : self.stock.geometry.columns], count, no_limits(len(vectors)), None)
 
     def _find_homes(self, data: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """For these rows of any data, the group with the nearest centre."""

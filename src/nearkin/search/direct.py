@@ -13,7 +13,7 @@ from nearkin.kernels.sifting import sifter
 from nearkin.search.engine import NO_ROWS, Answers, aligned, merged
 from nearkin.search.pacing import SPARE_SIZES, Pace, pace_for
 from nearkin.search.stock import Stock
-from nearkin.threads import checkpoint, run, slices, thread_count
+from nearkin.threads import checkpoint, even_size, run, slices, thread_count
 
 _NO_RULE = np.zeros(0)
 _MOST_QUERIES_PER_TASK = 2048
@@ -71,7 +71,7 @@ class Direct:
             runs = slices(rows, -(-rows // shares))
             return merged(run(lambda part: search(slice(0, count), part, Answers.unwritten(count, k)), runs, shares))
         distances, found = answers = Answers.unwritten(count, k)
-        batches = slices(count, -(-count // (-(-count // (most * shares)) * shares)))
+        batches = slices(count, even_size(count, most, shares))
         run(
             lambda some: search(some, slice(0, rows), Answers(distances[some], found[some])),
             batches,

@@ -241,9 +241,7 @@ class Index:
             self._metric.check(matrix, "data")
         if precomputed and matrix.shape[0] != matrix.shape[1]:
             raise InputError(f"Precomputed distances must be a square matrix, not of the shape {matrix.shape}.")
-        return Segment(
-            matrix, 0, engine_for(matrix, self._metric, self._settings, on_disk), None, 0, on_disk or precomputed
-        )
+        return Segment(matrix, 0, self._engine_for(matrix, on_disk), pinned=on_disk or precomputed)
 
     def _sharded(self, matrix: Any, what: str) -> Segment:
         from nearkin.search.shards import Shards

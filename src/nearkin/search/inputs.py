@@ -14,7 +14,7 @@ import numpy as np
 from nearkin.errors import InputError
 from nearkin.forks import require_convertible
 from nearkin.kernels.checking import are_within
-from nearkin.threads import run, slices, thread_count
+from nearkin.threads import even_size, run, slices, thread_count
 
 LARGEST = 1e150  # sums of squared differences stay inside float64
 LARGEST_WHOLE_FLOAT = 2**53
@@ -190,7 +190,7 @@ def checked(matrix: Any, what: str, *, gaps: bool, copy_as: np.dtype | None = No
         _check_rows(matrix, copy, 0, what, gaps)
     elif copy is not None or matrix.dtype.kind == "f":
         shares = min(thread_count(threads), matrix.nbytes // _BYTES_WORTH_A_THREAD)
-        parts = slices(len(matrix), -(-len(matrix) // (-(-matrix.nbytes // (_BYTES_PER_TASK * shares)) * shares)))
+        parts = slices(len(matrix), even_size(len(matrix), max(1, _BYTES_PER_TASK // matrix[0].nbytes), shares))
         run(
             lambda part: _check_rows(matrix[part], copy if copy is None else copy[part], part.start, what, gaps),
             parts,

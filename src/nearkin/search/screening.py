@@ -9,7 +9,7 @@ from nearkin.kernels.measuring import bench_needed, shortlisted
 from nearkin.kernels.shortlist import SPARE_PLACES, STATE, Shortlists
 from nearkin.search.engine import NO_ROWS, Answers, Engine, as_mask
 from nearkin.search.stock import Stock
-from nearkin.threads import run, slices, thread_count
+from nearkin.threads import even_size, run, slices, thread_count
 
 _PLACES_PER_THREAD = 1 << 21  # of 12 bytes
 _PILOT_QUERIES = 48
@@ -114,8 +114,7 @@ class Screening:
         if len(lines) <= min(most, self.least_queries):
             return attempt_batch(slice(None))
         threads = thread_count(stock.threads)
-        batches = -(-len(lines) // (most * threads)) * threads
-        size = min(most, max(self.least_queries, -(-len(lines) // batches)))
+        size = min(most, max(self.least_queries, even_size(len(lines), most, threads)))
         unproven, crowded = zip(*run(attempt_batch, slices(len(lines), size), threads, "Searching"), strict=True)
         return np.concatenate(unproven), sum(crowded)
 

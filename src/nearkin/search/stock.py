@@ -22,8 +22,8 @@ class Stock:
     def embedding(self) -> Embedding:
         return Embedding(self.geometry, self.data)
 
-    def embed(self, positions: np.ndarray, width: int | None = None) -> tuple[np.ndarray, np.ndarray]:
-        return self.embedding.embed(self.data, self.rows(positions), width)
+    def embed(self, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return self.embedding.embed(self.data, self.rows(positions))
 
     def __len__(self) -> int:
         return len(self.data if self.members is None else self.members)

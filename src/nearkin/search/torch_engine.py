@@ -88,8 +88,7 @@ class TorchEngine(Screening):
         vectors, unusable = np.zeros((padded, self.width), np.float32), np.ones(padded, bool)
 
         def embed(part: slice) -> None:
-            rows = self.stock.rows(np.arange(block.start + part.start, block.start + part.stop))
-            vectors[part], lengths = self.stock.embedding.embed(self.stock.data, rows)
+            vectors[part], lengths = self.stock.embed(np.arange(block.start + part.start, block.start + part.stop))
             unusable[part] = lengths == np.inf
 
         run(embed, slices(count, max(1, _CELLS_PER_TASK // self.width)), self.stock.threads, "Indexing")

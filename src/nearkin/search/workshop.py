@@ -9,7 +9,7 @@ from nearkin.kernels.codings import Dot, coding_for
 from nearkin.kernels.norms import NORMS
 from nearkin.search.clusters import CLUSTERED_NORMS, Clusters
 from nearkin.search.direct import Direct
-from nearkin.search.engine import Engine
+from nearkin.search.engine import Engine, no_limits
 from nearkin.search.metrics import Euclidean
 from nearkin.search.sampling import sample_rows
 from nearkin.search.scan import Scan
@@ -23,9 +23,8 @@ class Workshop:
         self.stock, self.columns, norm = stock, stock.geometry.columns, stock.geometry.norm
         self._coding = coding = coding_for(norm, instructions.chosen()) if self.columns <= Dot.MOST_COLUMNS else None
         self._for_tree: Clusters | None = None
-        self.can_scan = coding is not None
         self.can_grow_tree = norm in NORMS
-        self.can_cluster = norm in CLUSTERED_NORMS and self.can_scan
+        self.can_cluster = norm in CLUSTERED_NORMS and coding is not None
         # An index may add 0.3 of its data's size, and 32 bytes a row. A tree adds float32 points, boxes and numbers.
         allowance = 0.3 * max(4, stock.data.itemsize) * stock.data.shape[1] + 32
         self.tree_fits = self.can_grow_tree and 4.3 * self.columns + 4 <= allowance
@@ -43,7 +42,7 @@ class Workshop:
         sample, _ = stock.embed(sample_rows(len(stock), 1024))
         sample = sample.astype(np.float32)
         probes, direct = sample[::64], Direct(_euclidean(sample, stock.threads))
-        distances = direct.nearest(probes, 3 * len(sample) // 4 + 1, np.full(len(probes), np.inf), None).distances
+        distances = direct.nearest(probes, 3 * len(sample) // 4 + 1, no_limits(len(probes)), None).distances
         return float(np.median(distances[:, :4][:, -1] / (distances[:, -1] + 1e-300)))
 
     @property

@@ -10,6 +10,7 @@ from narwhals.dependencies import is_pandas_dataframe, is_pandas_series, is_pola
 
 from nearkin.reading import Source
 from nearkin.reading.cells import Cells
+from nearkin.reading.source import are_cells
 
 _FEW_ROWS = 32
 
@@ -17,7 +18,7 @@ _FEW_ROWS = 32
 def is_one_row(data: Any) -> bool:
     """Whether this is a row on its own: a dictionary of cells, or what pandas gives for `frame.iloc[7]`."""
     if isinstance(data, Mapping) and not hasattr(data, "toarray"):
-        return not any(not isinstance(cell, str | int | float) and np.iterable(cell) for cell in data.values())
+        return are_cells(data.values())
     return is_pandas_series(data) and data.index.inferred_type == "string"
 
 

@@ -1,31 +1,66 @@
-"""A forked process inherits polars' thread pool but not its threads, and would wait on them for ever."""
+"""A forked child inherits its parent's locks and thread pools but not its threads, and would wait on them for ever."""
 
+from __future__ import annotations
+
+import importlib
 import os
 import re
 import sys
-from contextlib import suppress
+import threading
+from collections.abc import Callable
+from contextlib import AbstractContextManager, suppress
+from functools import partial
+from typing import TYPE_CHECKING, Any, NoReturn
+from weakref import WeakKeyDictionary
 
 from nearkin.errors import UnavailableError
 
 _POLARS_WORKER = re.compile(rb"polars-[0-9]|async-executor")
-_started_before_fork = _stranded = False
+_REMEDY = 'Start processes with multiprocessing.get_context("spawn"), or do this before the fork.'
+_polars_started = _polars_stranded = False
+_locks: WeakKeyDictionary[object, threading.RLock] = WeakKeyDictionary()
+
+if TYPE_CHECKING:
+    from functools import cached_property as cached_property
+else:
+
+    class cached_property:
+        """As in `functools`, less Python 3.11's lock. Threads that ask at once may each compute, and the first wins."""
+
+        def __init__(self, compute: Callable[[Any], Any]) -> None:
+            self._compute, self._name, self.__doc__ = compute, compute.__name__, compute.__doc__
+
+        def __get__(self, instance: Any, owner: type | None = None) -> Any:
+            return self if instance is None else instance.__dict__.setdefault(self._name, self._compute(instance))
+
+
+def lock_of(owner: object) -> threading.RLock:
+    """The owner's lock, which is made on first use, and anew in a child. What it guards must be whole at every step."""
+    return _locks.get(owner) or _locks.setdefault(owner, threading.RLock())
+
+
+def delay_forks_while_held(lock: AbstractContextManager[Any]) -> None:
+    """For a lock over work that a child could not take up half way. Locks that are named later are taken first."""
+    release = partial(lock.__exit__, None, None, None)
+    _at_fork(before=lock.__enter__, after_in_parent=release, after_in_child=release)
 
 
 def polars_is_stranded() -> bool:
-    return _stranded
+    return _polars_stranded
 
 
 def require_polars(job: str) -> None:
-    if _stranded:
+    global _polars_started
+    if _polars_stranded:
         raise UnavailableError(
-            f"{job} needs polars, which would hang: this process was forked from one that had used it. "
-            'Start processes with multiprocessing.get_context("spawn"), or do this before the fork.'
+            f"{job} needs polars, which would hang: this process was forked from one that had used it. {_REMEDY}"
         )
+    _polars_started = True  # another thread may fork before the workers can be seen
 
 
 def require_convertible(table: object) -> None:
     """Call this before a table of any kind is turned into one array."""
-    if _stranded and type(table).__module__.startswith("polars.dataframe"):
+    if _polars_stranded and type(table).__module__.startswith("polars.dataframe"):
         require_polars("Turning a polars frame into an array")
 
 
@@ -40,15 +75,28 @@ def _polars_has_workers() -> bool:
     return False
 
 
+def _refuse_import(module: str) -> NoReturn:
+    raise UnavailableError(
+        f"Importing {module} would hang: this process was forked while another thread was importing it. {_REMEDY}"
+    )
+
+
 def _before_fork() -> None:
-    global _started_before_fork
-    _started_before_fork = _started_before_fork or ("polars" in sys.modules and _polars_has_workers())
+    global _polars_started
+    if not _polars_started and "polars" in sys.modules and _polars_has_workers():
+        _polars_started = True
 
 
 def _in_child() -> None:
-    global _stranded
-    _stranded = _started_before_fork
+    global _polars_stranded
+    _polars_stranded = _polars_started
+    _locks.clear()
+    # We import on first use. Python leaves a module's lock with the thread that was importing it, and has no public
+    # way to ask about that.
+    for module, reference in importlib._bootstrap._module_locks.copy().items():  # type: ignore[attr-defined]
+        if (lock := reference()) and lock.owner not in (None, threading.get_ident()):
+            lock.acquire = partial(_refuse_import, module)
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_before_fork, after_in_child=_in_child)
+_at_fork = getattr(os, "register_at_fork", lambda **hooks: None)  # Windows cannot fork
+_at_fork(before=_before_fork, after_in_child=_in_child)

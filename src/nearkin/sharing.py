@@ -7,30 +7,47 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any, TypeVar, cast
 
+from nearkin.errors import UnavailableError
+
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 
 class _Turns:
     """A change holds the door from when it asks, so a steady stream of readers cannot keep it out."""
 
-    def __init__(self) -> None:
+    def __init__(self, half_changed: bool = False) -> None:
         self.door = threading.RLock()
         self.readers: set[int] = set()
         self.reader_left = threading.Event()
+        self.changer: int | None = None
+        self.half_changed = half_changed
 
 
 # Kept beside the models and not in them, so that they can be pickled, cloned and compared as before.
 _turns: dict[int, _Turns] = {}
 
+
+def _forget_other_threads() -> None:
+    """A forked child has none of them, so what they were changing stays as they left it."""
+    for turns in list(_turns.values()):
+        _Turns.__init__(turns, turns.half_changed or turns.changer not in (None, threading.get_ident()))
+
+
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_turns.clear)
+    os.register_at_fork(after_in_child=_forget_other_threads)
 
 
 def _turns_of(model: object) -> _Turns:
     if id(model) not in _turns:
         _turns.setdefault(id(model), _Turns())
         weakref.finalize(model, _turns.pop, id(model), None)
-    return _turns[id(model)]
+    turns = _turns[id(model)]
+    if turns.half_changed:
+        raise UnavailableError(
+            "This model is half changed: the process was forked while another thread was changing it. "
+            'Load it or make it anew here, or start processes with multiprocessing.get_context("spawn").'
+        )
+    return turns
 
 
 def reads(method: Method) -> Method:
@@ -63,6 +80,11 @@ def changes(method: Method) -> Method:
             while turns.readers:
                 turns.reader_left.wait()
                 turns.reader_left.clear()
-            return method(self, *arguments, **named)
+            outer = turns.changer
+            try:
+                turns.changer = threading.get_ident()
+                return method(self, *arguments, **named)
+            finally:
+                turns.changer = outer
 
     return cast(Method, in_turn)

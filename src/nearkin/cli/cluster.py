@@ -8,13 +8,13 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import cycle
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
 import nearkin
 from nearkin.errors import UnavailableError
+from nearkin.forks import cached_property
 
 if TYPE_CHECKING:
     from nearkin.reading import Source

@@ -2,13 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from nearkin.errors import InputError
-from nearkin.forks import polars_is_stranded
+from nearkin.forks import cached_property, polars_is_stranded
 
 _SAMPLE_SIZE = 4000
 _FEW_CELLS = 200

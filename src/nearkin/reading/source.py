@@ -5,7 +5,6 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from os import PathLike
 from typing import Any
 
@@ -13,7 +12,7 @@ import narwhals as nw
 import numpy as np
 
 from nearkin.errors import InputError
-from nearkin.forks import require_polars
+from nearkin.forks import cached_property, require_polars
 from nearkin.reading.categories import exact_labels
 from nearkin.reading.cells import Cells
 from nearkin.reading.column import Column, ReadOptions

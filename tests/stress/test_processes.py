@@ -16,7 +16,7 @@ import nearkin
 needs_fork = pytest.mark.skipif(sys.platform != "linux", reason="needs fork")
 
 FORKING = """
-import io, os, signal, numpy, pandas, polars, nearkin
+import contextlib, io, os, signal, sys, threading, numpy, pandas, polars, nearkin
 
 def in_a_child(name, check):
     if not os.fork():
@@ -27,6 +27,26 @@ def in_a_child(name, check):
             print(name, "refused" if "spawn" in str(error) else error, sep=": ", flush=True)
         os._exit(0)
     assert os.wait()[1] == 0, name
+
+@contextlib.contextmanager
+def another_thread_inside(work, stops_at):
+    "Holds a thread at the first call for whose frame stops_at is true."
+    arrived, leave = threading.Event(), threading.Event()
+
+    def watch(frame, *_):
+        if not arrived.is_set() and stops_at(frame):
+            arrived.set()
+            leave.wait()
+
+    thread = threading.Thread(target=lambda: (sys.settrace(watch), work()), daemon=True)
+    thread.start()
+    assert arrived.wait(600)
+    yield
+    leave.set()
+    thread.join()
+
+def called(name):
+    return lambda frame: frame.f_code.co_qualname == name
 """
 
 
@@ -67,6 +87,61 @@ for check in nearkin.NearestNeighbors().fit, fitted.kneighbors, nearkin.KNNImput
     in_a_child("as an array", lambda: check(frame))
 """)
     assert found == [("imported", "right"), ("used", "refused"), *[("as an array", "refused")] * 3]
+
+
+@needs_fork
+def test_a_child_refuses_only_the_model_that_another_thread_was_changing():
+    found = outcomes("""
+from stress.models import kinds
+fit, ask, add, count = kinds()["classifier"]
+model, other = fit(), fit()
+with another_thread_inside(lambda: ask(model), called("Index.search")):
+    in_a_child("being asked", lambda: count(add(model, slice(300, 310))) == 310)
+with another_thread_inside(lambda: add(model, slice(300, 310)), called("Index.add")):
+    in_a_child("being changed", lambda: ask(model))
+    in_a_child("another", lambda: numpy.array_equal(ask(other), ask(fit())))
+in_a_child("changed", lambda: len(ask(model)) and count(model) == 310)
+""")
+    assert dict(found) == {"being asked": "right", "being changed": "refused", "another": "right", "changed": "right"}
+
+
+@needs_fork
+def test_a_child_refuses_a_module_that_another_thread_was_importing():
+    found = outcomes("""
+with another_thread_inside(lambda: nearkin.Index, lambda frame: frame.f_globals["__name__"] == "nearkin.search.index"):
+    in_a_child("importing", lambda: nearkin.Index)
+in_a_child("imported", lambda: nearkin.Index)
+""")
+    assert found == [("importing", "refused"), ("imported", "right")]
+
+
+@needs_fork
+def test_a_child_waits_for_no_lock_that_another_thread_held():
+    found = outcomes("""
+from nearkin import forks
+
+class Owner:
+    @forks.cached_property
+    def answer(self):
+        with forks.lock_of(self):
+            return compute()
+
+def compute():
+    return 42
+
+owner = Owner()
+with another_thread_inside(lambda: owner.answer, called("compute")):
+    in_a_child("held", lambda: owner.answer == 42)
+
+forks.delay_forks_while_held(lock := threading.Lock())
+os.register_at_fork(before=(forking := threading.Event()).set)
+done = []
+lock.acquire()
+threading.Thread(target=lambda: (forking.wait(), done.append(True), lock.release())).start()
+in_a_child("waited for", lambda: done and not lock.locked())
+assert not lock.locked()
+""")
+    assert found == [("held", "right"), ("waited for", "right")]
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ import gzip
 import io
 import lzma
 import warnings
+import zipfile
 from contextlib import suppress
 from datetime import date, datetime
 from pathlib import Path
@@ -196,6 +197,16 @@ def test_junk_is_reported():
 def test_damaged_files_get_a_clear_error(content, message):
     with pytest.raises(InputError, match=message):
         read(content)
+
+
+def test_damage_that_the_workbook_readers_do_not_expect_gets_a_clear_error():
+    panics = bytearray((Path(__file__).parent / "customers.xls").read_bytes())
+    panics[1634] = 0
+    with zipfile.ZipFile(no_such_encoding := io.BytesIO(), "w") as archive:
+        archive.writestr("content.xml", '<?xml version="1.0" encoding="UTF-0"?><a/>')
+    for content in panics, no_such_encoding.getvalue():
+        with pytest.raises(InputError, match="not a workbook"):
+            read(content)
 
 
 def test_a_missing_file_is_named(tmp_path):

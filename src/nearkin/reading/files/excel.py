@@ -2,11 +2,9 @@
 
 import io
 import zipfile
-import zlib
 from collections.abc import Sequence
 from datetime import date, datetime, time
 from typing import Any, NamedTuple
-from xml.parsers import expat
 
 import polars as pl
 
@@ -14,8 +12,6 @@ from nearkin.errors import InputError
 from nearkin.reading.files.excel_size import ODS_SHEETS, check_size
 from nearkin.reading.files.narrowing import narrowed
 from nearkin.reading.words import as_text, fold, quoted, unambiguous
-
-_DAMAGE = (zipfile.BadZipFile, zlib.error, expat.ExpatError, StopIteration, RuntimeError, ValueError, EOFError)
 
 
 class Sheet(NamedTuple):
@@ -55,9 +51,9 @@ def read_sheet(workbook: io.BytesIO, name: str | None) -> Sheet:
         chosen = next(found for found in sheets if not _is_page_of_notes(found, largest))
         notes = (f"Read the sheet {chosen.name!r}. Use --sheet for another.",) if len(sheets) > 1 else ()
         return Sheet(chosen.to_python(skip_empty_area=False), [] if is_ods else chosen.merged_cell_ranges, notes)
-    except InputError:
+    except (InputError, MemoryError, KeyboardInterrupt, SystemExit):
         raise
-    except (calamine.CalamineError, *_DAMAGE):
+    except BaseException:  # damage raises errors of many types, and the reader's panic is no Exception
         raise InputError(
             "It is not a workbook that can be opened: it may be damaged, need a password, or be a zip archive. "
             "Unpack it, or save it again as .xlsx or CSV."

@@ -29,7 +29,8 @@ def check_cell(length: int) -> None:
 
 def check_frame(frame: pl.DataFrame) -> None:
     check_columns(frame.width)
-    check_cell(frame.select(pl.max_horizontal(0, pl.col(pl.String).str.len_bytes().max())).item())
+    longest = frame.select(pl.col(pl.String).str.len_bytes().max().fill_null(0))
+    check_cell(max(longest.row(0)) if longest.width else 0)
 
 
 def check_cells_at_once(count: float) -> None:

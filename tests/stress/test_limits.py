@@ -18,7 +18,7 @@ from nearkin.cli import main, outputs
 from nearkin.reading.files import limits, parquet, read_batches, streams
 
 READING_EACH_FILE = """
-import os, pathlib, re
+import os, pathlib, re, resource
 os.environ["POLARS_MAX_THREADS"] = "2"
 import nearkin
 for path in sorted(pathlib.Path().iterdir()):
@@ -26,7 +26,8 @@ for path in sorted(pathlib.Path().iterdir()):
         print(len(nearkin.read_table(path)))
     except nearkin.InputError as error:
         print(error)
-print(re.search(r"VmHWM:\\s*([0-9]+)", pathlib.Path("/proc/self/status").read_text())[1])
+own = int(re.search(r"VmHWM:\\s*([0-9]+)", pathlib.Path("/proc/self/status").read_text())[1])
+print(max(own, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss))
 """
 
 

@@ -92,8 +92,9 @@ def _by_format(place: Place, options: FileOptions, layouts: Layouts, in_batches:
         return
     stream: Any = sys.stdin.buffer if place == "-" else place
     with open(path, "rb") if path else nullcontext(stream) as file:
-        if path and path.is_file() and parquet.is_start(file.peek(8)):
-            yield from parquet.batches([path], in_batches)
+        # Resolved, because a name such as /dev/stdin means something else to the process that reads Parquet.
+        if path and (real := path.resolve()).is_file() and parquet.is_start(file.peek(8)):
+            yield from parquet.batches([real], in_batches)
             return
         size = path.stat().st_size if path else 0
         blocks = _reporting(file, size)

@@ -1,6 +1,7 @@
 """Read Parquet, whose cells have types already."""
 
 import io
+import sys
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -8,10 +9,10 @@ from pathlib import Path
 import polars as pl
 
 from nearkin import progress
-from nearkin.errors import InputError
+from nearkin.errors import InputError, UnavailableError
 from nearkin.reading.column import DAY
 from nearkin.reading.dates import FIRST_SECOND, LAST_SECOND
-from nearkin.reading.files import limits
+from nearkin.reading.files import limits, parquet_process
 from nearkin.reading.source import Source
 from nearkin.reading.words import quoted
 
@@ -28,37 +29,49 @@ def is_start(start: bytes) -> bool:
 
 def batches(files: list[Path] | io.BytesIO, in_batches: bool) -> Iterator[Source]:
     try:
-        table = pl.scan_parquet(files, glob=False)
-        width, length = len(table.collect_schema()), table.select(pl.len()).collect().item()
-        limits.check_columns(width)
-        limits.check_cells_at_once(0 if in_batches else width * length)
-        row_bytes = _row_bytes(table, length)
-        if in_batches:
-            step = min(_BATCH_CELLS // max(width, 1), _BATCH_BYTES // row_bytes)
-        else:
-            step = length
-            if length * row_bytes > limits.UNPACKED_RATIO * _packed_bytes(files):
-                limits.check_unpacked_whole(length * row_bytes)
-        moved: set[str] = set()
-        with progress.stage("Reading" if length > step else None, length) as advance:
-            for start in range(0, max(length, 1), step := max(step, 1)):
-                frame = table.slice(start, step).collect()
-                limits.check_frame(frame)
-                clipped = [series for series in map(_brought_into_calendar, frame) if series is not None]
-                moved.update(series.name for series in clipped)
-                note = f"Moved dates outside the years 1 to 9999 to the nearer end, in {quoted(sorted(moved))}."
-                yield replace(Source.of(frame.with_columns(clipped)), notes=(note,) if moved else ())
-                advance(len(frame))
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+        with parquet_process.opened(files) as table:
+            limits.check_columns(table.width)
+            yield from _in_steps(table, _batch_rows(table) if in_batches else _all_rows(table, _packed_bytes(files)))
+    except (parquet_process.DamageError, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
         cause = str(error).partition("\n")[0][:200]
         raise InputError(f"It is not whole and uniform Parquet ({cause}). Save or copy it again.") from None
+    except parquet_process.NotStartedError:
+        raise UnavailableError(
+            f"Parquet is read in a second Python process, and {sys.executable!r} did not start one. "
+            "Set sys.executable to a Python interpreter, or pass a frame from polars.read_parquet."
+        ) from None
 
 
-def _row_bytes(table: pl.LazyFrame, length: int) -> int:
+def _in_steps(table: parquet_process.Table, step: int) -> Iterator[Source]:
+    moved: set[str] = set()
+    with progress.stage("Reading" if table.length > step else None, table.length) as advance:
+        for start in range(0, max(table.length, 1), step):
+            frame = table.rows(start, step)
+            limits.check_frame(frame)
+            clipped = [series for series in map(_brought_into_calendar, frame) if series is not None]
+            moved.update(series.name for series in clipped)
+            note = f"Moved dates outside the years 1 to 9999 to the nearer end, in {quoted(sorted(moved))}."
+            yield replace(Source.of(frame.with_columns(clipped)), notes=(note,) if moved else ())
+            advance(len(frame))
+
+
+def _batch_rows(table: parquet_process.Table) -> int:
+    return max(1, min(_BATCH_CELLS // max(table.width, 1), _BATCH_BYTES // _row_bytes(table)))
+
+
+def _all_rows(table: parquet_process.Table, packed: int) -> int:
+    limits.check_cells_at_once(table.width * table.length)
+    unpacked = table.length * _row_bytes(table)
+    if unpacked > limits.UNPACKED_RATIO * packed:
+        limits.check_unpacked_whole(unpacked)
+    return max(1, table.length)
+
+
+def _row_bytes(table: parquet_process.Table) -> int:
     """A cell may be a document or an embedding. The lighter end of the table counts, so one huge cell misleads none."""
-    if length <= 10 * _WEIGHED_ROWS:
+    if table.length <= 10 * _WEIGHED_ROWS:
         return 1
-    ends = (table.slice(start, _WEIGHED_ROWS).collect() for start in (0, length - _WEIGHED_ROWS))
+    ends = (table.rows(start, _WEIGHED_ROWS) for start in (0, table.length - _WEIGHED_ROWS))
     return 1 + int(min(end.estimated_size() for end in ends)) // _WEIGHED_ROWS
 
 

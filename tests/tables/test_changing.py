@@ -176,7 +176,8 @@ def test_adding_between_questions_equals_adding_at_once(options):
     at_once = copy.deepcopy(model.partial_fit(more[:2], VERDICT[:2])).partial_fit(more[2:], VERDICT[2:20])
     for row in range(2, len(more)):
         model.partial_fit(more.iloc[row], VERDICT[row : row + 1]).predict(NEW[:1])
-    assert model.summary_ == at_once.summary_ and model.model_.rows.inputs[2].levels[3:] == ("Boat",)
+    (home,) = (column for column in model.model_.rows.inputs if column.name == "home")
+    assert model.summary_ == at_once.summary_ and home.levels[3:] == ("Boat",)
     for method in "explain", "predict_frame":
         pd.testing.assert_frame_equal(getattr(model, method)(more), getattr(at_once, method)(more))
 

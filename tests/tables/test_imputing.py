@@ -49,8 +49,8 @@ def test_only_the_gaps_change(convert, tmp_path):
 
 
 def test_it_beats_a_plain_imputer_when_some_columns_are_noise():
-    rng = np.random.default_rng(0)
-    whole = np.hstack([rng.normal(size=(400, 1)) + 0.3 * rng.normal(size=(400, 3)), rng.normal(size=(400, 6))])
+    rng, rows = np.random.default_rng(0), 1500  # on a few hundred, the ratio below varies from 0.6 to 0.86
+    whole = np.hstack([rng.normal(size=(rows, 1)) + 0.3 * rng.normal(size=(rows, 3)), rng.normal(size=(rows, 6))])
     hidden = rng.random(whole.shape) < 0.1
     ours, theirs = (
         (imputer.fit_transform(np.where(hidden, NAN, whole)) - whole)[:, :3][hidden[:, :3]].std()

@@ -45,8 +45,9 @@ class ColumnPlane:
     """A model's only two columns as the axes. Every spot is then a row that could be asked about."""
 
     def __init__(self, model: TableModel, drawn: Sequence[Column]) -> None:
-        self._model, self._known = model, model.rows.inputs
-        self._distance = model.state.distance.over(self._known)
+        self._model, self._order = model, model.state.layout.order_of(model.rows.inputs)
+        self._known = self._swapped(model.rows.inputs)
+        self._distance = model.state.distance.over(model.rows.inputs)
         # Plotly counts time in milliseconds. A time of day is shown in hours.
         self._units = np.array([{"datetime": 1000, "time": 1 / 3600}.get(column.kind, 1) for column in self._known])
         self.bounds = [
@@ -62,7 +63,7 @@ class ColumnPlane:
         """A row with a gap, or with an unseen category, has no place: it is at NaN."""
         placed = [
             np.where(new.missing | (new.values >= len(old.levels)), np.nan, new.values) if new.coded else new.values
-            for old, new in zip(self._known, columns, strict=True)
+            for old, new in zip(self._known, self._swapped(columns), strict=True)
         ]
         return np.column_stack(placed) * self._units
 
@@ -127,10 +128,15 @@ class ColumnPlane:
         return outside.reshape(*rays.shape[:2], 1) * rays
 
     def _rows_at(self, spots: np.ndarray) -> list[Column]:
-        return [
+        columns = [
             replace(one, values=values.round().clip(0, len(one.levels) - 1).astype(np.int32) if one.coded else values)
             for one, values in zip(self._known, (spots / self._units).T, strict=True)
         ]
+        return self._swapped(columns)
+
+    def _swapped(self, pair: Sequence[Column]) -> list[Column]:
+        """From the model's order to the table's, which the axes follow, or back."""
+        return [pair[at] for at in self._order]
 
 
 Plane = Projection | ColumnPlane

@@ -15,8 +15,10 @@ from nearkin.threads import slices
 from nearkin.voting import Voters
 
 
-def compare(distance: Distance, known: Sequence[Column], queries: Sequence[Column], voters: Voters) -> dict[str, Any]:
-    """A line per query and column.
+def compare(
+    distance: Distance, known: Sequence[Column], queries: Sequence[Column], voters: Voters, order: list[int]
+) -> dict[str, Any]:
+    """A line per query and column, with the columns in this order.
 
     `voters` is their typical value, and `spread` their range or their labels. `agreement` is 1 where every voter has
     the query's value, and 0 where they are as unlike it as rows picked at random. `share` is the column's part in the
@@ -28,6 +30,7 @@ def compare(distance: Distance, known: Sequence[Column], queries: Sequence[Colum
         left = [column.take(voters.query[part]) for column in queries]
         right = [column.take(voters.row[part]) for column in known]
         np.add.at(terms, voters.query[part], distance.contributions(left, right) * voters.weight[part, None])
+    known, queries, terms = [known[at] for at in order], [queries[at] for at in order], terms[:, order]
     pairs = list(zip(known, queries, strict=True))
     among = [(_labels_among if column.coded else _values_among)(column, voters, count) for column in known]
     return {

@@ -35,7 +35,7 @@ def fit(source: Source, target_name: str, layout: Layout, settings: Settings, sa
     used = usable_rows(target, weights)
     roles = assign_roles(source, settings, target)
     require_inputs(roles, len(source))
-    rows = Rows.of(source, roles, target, weights).only(used)
+    rows = Rows.of(source, roles, target, weights).only(used).arranged()
     # A k set by hand counts weights as copies. Otherwise only their proportions should matter.
     weight_unit = 1.0 if settings.k else _usual_weight(rows.weights)
     check_enough_rows(settings.k or 0, float(rows.weights.sum()), len(rows))

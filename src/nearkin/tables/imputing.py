@@ -90,9 +90,9 @@ class Imputer:
             raise InputError(f"The table has no column to fill, or to fill from. {' '.join(notes)}")
         if len(columns) > MOST_COLUMNS:
             raise InputError(f"The imputer takes up to {MOST_COLUMNS:,} columns, not {len(columns):,}. Ignore some.")
-        numbers, order = np.arange(len(source)), content_order((column.values for column in columns), len(source))
-        donors = replace(Rows(columns, (), None, np.ones(len(source)), numbers).only(order), numbers=numbers)
-        return cls(donors, Layout.of(source), settings, notes)
+        rows = Rows(columns, (), None, np.ones(len(source)), np.arange(len(source))).arranged()
+        order = content_order((column.values for column in rows.inputs), len(rows))
+        return cls(replace(rows.only(order), numbers=rows.numbers), Layout.of(source), settings, notes)
 
     @classmethod
     def from_saved(cls, saved: storage.Saved) -> "Imputer":
@@ -108,7 +108,7 @@ class Imputer:
     def fill(self, data: Any) -> Filled:
         source = self.layout.source(data)
         columns = self.donors.read(source)
-        holed = [at for at, column in enumerate(columns) if column.missing.any()]
+        holed = [at for at in self.layout.order_of(columns) if columns[at].missing.any()]
         cells = self._space.complete(columns)[0] if holed else np.empty(0)
         filled = {}
         with progress.stage("Filling columns", len(holed)) as advance:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from nearkin.errors import InputError
-from nearkin.reading import Source
+from nearkin.reading import Column, Source
 from nearkin.reading.column import ReadOptions
 from nearkin.storage import require
 
@@ -29,6 +29,11 @@ class Layout:
         if not self.named and source.named and not all(name in source.columns for name in self.names[-1]):
             source = replace(source, named=False)  # fitted by position, so matched by position
         return source.named_like(*self.names)
+
+    def order_of(self, columns: Sequence[Column]) -> list[int]:
+        """The positions of these columns, in the order that the fitted table had them."""
+        places = {name: at for at, name in enumerate(self.names[0])}
+        return sorted(range(len(columns)), key=lambda at: places.get(columns[at].name, len(places)))
 
     def to_json(self) -> dict[str, Any]:
         options = vars(self.options) | {"missing": list(self.options.missing.items())}

@@ -158,7 +158,7 @@ class TableModel:
         columns, panel = self._read(data), self._keeper.panel()
         voters = panel.voters(columns, self._vote)
         voters = voters if n is None else agreement.heaviest(voters, checked_count("n", n))
-        return agreement.compare(panel.distance, self.rows.inputs, columns, voters)
+        return agreement.compare(panel.distance, self.rows.inputs, columns, voters, self.state.layout.order_of(columns))
 
     @reads
     def similar(self, queries: Any = None, rows: Any = None, ids: Any = None, n: int = 5) -> Precedents:
@@ -226,8 +226,9 @@ class TableModel:
         return source, target, labels, read_weights(source, state.settings, sample_weight)
 
     def _precedents(self, voters: Voters, queries: list[Column]) -> Precedents:
+        state = self.state
         return Precedents(
-            voters.query, voters.distance, voters.weight, voters.row, self.rows, self.state.labels, queries
+            voters.query, voters.distance, voters.weight, voters.row, state.rows, state.labels, queries, state.layout
         )
 
 

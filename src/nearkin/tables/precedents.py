@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from nearkin.reading import Column
+from nearkin.tables.layout import Layout
 from nearkin.tables.rows import Rows, cell_values, id_values
 from nearkin.tables.target import Labels, label_array
 
@@ -21,6 +22,7 @@ class Precedents:
     known: Rows
     labels: Labels
     queries: Sequence[Column]
+    layout: Layout
 
     @property
     def row(self) -> np.ndarray:
@@ -39,12 +41,12 @@ class Precedents:
 
     @property
     def cells(self) -> dict[str, np.ndarray]:
-        return {column.name: cell_values(column.take(self.positions)) for column in self.known.inputs}
+        return {column.name: cell_values(column.take(self.positions)) for column in self._shown(self.known.inputs)}
 
     @property
     def query_cells(self) -> dict[str, np.ndarray]:
         """The inputs as they were read, with a value for each query."""
-        return {column.name: cell_values(column) for column in self.queries}
+        return {column.name: cell_values(column) for column in self._shown(self.queries)}
 
     def columns(self, cells: bool = False) -> dict[str, np.ndarray]:
         """Everything by name. A table's own column called `weight`, say, becomes `row_weight`."""
@@ -55,3 +57,6 @@ class Precedents:
                 name = f"row_{name}"
             columns[name] = values
         return columns
+
+    def _shown(self, columns: Sequence[Column]) -> list[Column]:
+        return [columns[at] for at in self.layout.order_of(columns)]

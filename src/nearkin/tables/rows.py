@@ -10,6 +10,7 @@ from nearkin.errors import InputError
 from nearkin.reading import Column, Record, Source, apply_records
 from nearkin.reading.lexicon import UNSEEN, Lexicon
 from nearkin.tables.locating import locate
+from nearkin.tables.ordering import by_content
 from nearkin.tables.roles import Roles
 from nearkin.tables.settings import Settings
 from nearkin.voting import checked_sample_weight
@@ -20,7 +21,8 @@ from nearkin.voting.growing import appended
 class Rows:
     """Equally long columns, which never change in place. `numbers` are the rows' for life, and ascend in a model.
 
-    Inside the package a row is known by its position here. Users only ever see its number.
+    Inside the package a row is known by its position here. Users only ever see its number. Nor are the inputs in the
+    table's order: `Layout` restores that for showing.
     """
 
     inputs: tuple[Column, ...]
@@ -50,6 +52,12 @@ class Rows:
         ids = tuple(without_spare_levels(column.take(positions)) for column in self.ids)
         target = self.target and self.target.take(positions)
         return Rows(inputs, ids, target, self.weights[positions], self.numbers[positions])
+
+    def arranged(self) -> "Rows":
+        """With the inputs in an order of their own, since seeds, sort keys and the rounding of sums go by position."""
+        return Rows(
+            by_content(self.inputs, self.target, self.weights), self.ids, self.target, self.weights, self.numbers
+        )
 
     def copy(self) -> "Rows":
         """The same rows, in memory that the caller's table does not share."""

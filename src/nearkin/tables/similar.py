@@ -27,7 +27,7 @@ def find_similar(
     source, settings = nonempty_source(data), settings or Settings()
     roles = assign_roles(source, settings)
     require_inputs(roles, len(source))
-    known = Rows.of(source, roles)
+    known = Rows.of(source, roles).arranged()
     finder = Finder(PlainDistance.fit(known.inputs, known.weights, settings, roles.weights), known, (), settings)
     return finder.find(Layout.of(source), queries, rows, ids, n)
 
@@ -56,5 +56,5 @@ class Finder:
             others = np.argsort(found == positions[:, None], axis=1, kind="stable")[:, :n]
             distances, found = np.take_along_axis(distances, others, 1), np.take_along_axis(found, others, 1)
         return Precedents(
-            np.arange(count).repeat(n), distances.ravel(), None, found.ravel(), known, self._labels, columns
+            np.arange(count).repeat(n), distances.ravel(), None, found.ravel(), known, self._labels, columns, layout
         )

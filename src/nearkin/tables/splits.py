@@ -130,12 +130,14 @@ def _find_copies(columns: Sequence[Column]) -> np.ndarray | None:
 
 
 def _sorted_date(columns: Sequence[Column]) -> Column | None:
-    """The date column that the table is sorted by, in either direction."""
-    for column in columns:
+    """The date column that the table is sorted by, in either direction. Of several, the one with the most dates."""
+
+    def sorted_steps(column: Column) -> int:
         steps = np.diff(column.values[~column.missing]) if column.kind == "datetime" else np.empty(0)
-        if np.count_nonzero(steps) >= _FOLDS - 1 and (steps.min() >= 0 or steps.max() <= 0):
-            return column
-    return None
+        return int(np.count_nonzero(steps)) if np.all(steps >= 0) or np.all(steps <= 0) else 0
+
+    finest = max(columns, key=sorted_steps)
+    return finest if sorted_steps(finest) >= _FOLDS - 1 else None
 
 
 def _match_chance(values: np.ndarray) -> float:

@@ -15,6 +15,7 @@ from nearkin.tables.roles import assign_roles, require_inputs
 from nearkin.tables.rows import Rows
 from nearkin.tables.settings import Settings
 from nearkin.tables.target import Labels
+from nearkin.voting.leaving import nearest_others
 
 
 def find_similar(
@@ -41,20 +42,17 @@ class Finder:
 
     def find(self, layout: Layout, queries: Any, rows: Any, ids: Any, n: int) -> Precedents:
         """For known rows, `query` is the place among those asked for, and the row itself is left out."""
-        known, own = self._known, queries is None
-        if own:
+        known, positions = self._known, None
+        if queries is None:
             positions = known.locate(rows, ids)
             positions = positions if len(positions) or rows is not None or ids is not None else np.arange(len(known))
             columns = [column.take(positions) for column in known.inputs]
         else:
             columns = known.read(layout.source(queries))
-        count, n = len(columns[0]), min(checked_count("n", n), len(known) - own)
+        count, n = len(columns[0]), min(checked_count("n", n), len(known) - (queries is None))
         if count * n > MOST_LINES:
             raise InputError(f"That would list {count * n:,} rows, and the limit is {MOST_LINES:,}. Ask for fewer.")
-        distances, found = self._index.search(self._distance.embed(columns, self._threads)[0], n + own)
-        if own:
-            others = np.argsort(found == positions[:, None], axis=1, kind="stable")[:, :n]
-            distances, found = np.take_along_axis(distances, others, 1), np.take_along_axis(found, others, 1)
+        distances, found = nearest_others(self._index, self._distance.embed(columns, self._threads)[0], n, positions)
         return Precedents(
             np.arange(count).repeat(n), distances.ravel(), None, found.ravel(), known, self._labels, columns, layout
         )

@@ -1,13 +1,29 @@
 """Takes each stored row, or its whole group, out of its own neighbours."""
 
+from __future__ import annotations
+
 from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from nearkin.kernels.measuring import drop_own_rows
 from nearkin.voting import runs
 from nearkin.voting.blocs import Blocs
 from nearkin.voting.neighbours import Neighbours
-from nearkin.voting.runs import Ints
+from nearkin.voting.runs import Floats, Ints
+
+if TYPE_CHECKING:
+    from nearkin.search import Index
+
+
+def nearest_others(index: Index, queries: Any, k: int, own_rows: Ints | None) -> tuple[Floats, Ints]:
+    """As `index.search`, but if the queries are stored rows, with these numbers, each is left out of its own answer."""
+    if own_rows is None:
+        return index.search(queries, k)
+    others = np.empty((len(own_rows), k)), np.empty((len(own_rows), k), np.int64)
+    drop_own_rows(*index.search(queries, k + 1), own_rows, *others)
+    return others
 
 
 class Leaving:

@@ -14,11 +14,12 @@ from nearkin.tables.rows import Rows
 from nearkin.tables.settings import Settings
 from nearkin.tables.target import find_class
 from nearkin.threads import slices
-from nearkin.voting import Classes, Electorate, Neighbours, Values, Voters, Votes, Weighting
+from nearkin.voting import Classes, Electorate, Neighbours, Values, Voters, Votes, Weighting, sample
 from nearkin.voting.growing import appended
 
 MOST_LINES = 20_000_000
 _NEIGHBOURS_AT_ONCE = 1 << 20
+TOLERABLE_PAIRS, _PILOT_QUERIES = 1 << 23, 16
 _SPREAD_ROWS = 20  # fixed, so that spreads can be compared between fits that chose different k
 
 
@@ -108,6 +109,17 @@ class Panel:
         chosen = columns if rows is None else [column.take(rows) for column in columns]
         return self.distance.embed(chosen, self.settings.threads)
 
+    def crowd(self, columns: Sequence[Column], rows: np.ndarray, k: int) -> int:
+        """About the most neighbours that a search for k gives one of these rows.
+
+        A distance set by hand can tie a row with thousands of unlike ones, as when only its labels are compared.
+        """
+        if self.distance.metric == "learned" or len(rows) * len(self.rows) <= TOLERABLE_PAIRS:
+            return k
+        (vectors,) = self.embed(columns, sample(rows, _PILOT_QUERIES))
+        found = self.electorates[0].neighbours(vectors, max(1, min(k, int(self.total))))
+        return max(k, int(np.diff(found.offsets).max()))
+
     def answers(self, columns: Sequence[Column], vote: Vote) -> Answers:
         count, target = len(columns[0]), self.target
         classes = target.n_columns if isinstance(target, Classes) else 0
@@ -165,7 +177,7 @@ class Panel:
     def _polls(self, columns: Sequence[Column], k: int, neighbours_at_once: int) -> Iterator[_Poll]:
         blank = _blank(columns)
         asking = np.flatnonzero(~blank)
-        parts = slices(len(asking), max(1, neighbours_at_once // max(k, 16)))
+        parts = slices(len(asking), max(1, neighbours_at_once // max(self.crowd(columns, asking, k), 16)))
         with progress.stage("Voting" if len(parts) > 1 else None, len(parts)) as advance:
             for part in parts:
                 vectors = self.embed(columns, None if len(parts) == 1 and len(asking) == len(blank) else asking[part])

@@ -11,7 +11,7 @@ import numpy as np
 
 from nearkin.tables.distances import Distance, Ensemble
 from nearkin.tables.learned import learn_distance
-from nearkin.tables.panel import Panel, Vote, nearest
+from nearkin.tables.panel import TOLERABLE_PAIRS, Panel, Vote, nearest
 from nearkin.tables.plain import PlainDistance
 from nearkin.tables.rows import Rows
 from nearkin.tables.settings import Settings
@@ -20,7 +20,7 @@ from nearkin.voting import KERNELS, Curve, Neighbours, Weighting, held_out_curve
 
 _FEWEST_TO_LEARN = 20
 _LARGEST_K = 128
-_TUNING_ROWS, _GAUGING_ROWS = 3000, 500
+_TUNING_ROWS, _GAUGING_ROWS, _FEWEST_ASKED = 3000, 500, 20
 _WIDTHS = (0.35, 0.5, 0.7, 1.0, 1.5)
 _TRAINED = Weighting("exponential", 1.0)
 # Fewer voters are quicker to find and to read, so the last sliver of weight or of loss does not buy more.
@@ -58,7 +58,8 @@ class Tuner:
         as_trained = self.learns and self.settings.weights == "auto"
         # Three quarters of the rows is within reach of every fold, and so of the curve.
         depth = max(1, min(_LARGEST_K, int(0.75 * self.copies.sum()), int(panel.total))) if as_trained else 1
-        rows = sample(panel.electorates[0].rows, _GAUGING_ROWS)
+        voters = panel.electorates[0].rows
+        rows = sample(voters, self._affordable(panel, voters, depth + 1, _GAUGING_ROWS))
         found = [electorate.held_out(rows, depth, self.bonds.units) for electorate in panel.electorates]
         gaps = nearest(found)
         gaps = gaps[np.isfinite(gaps)]
@@ -72,7 +73,8 @@ class Tuner:
 
     def validate(self, panel: Panel, asked: np.ndarray, weightings: Sequence[Weighting], most_rows: int) -> Curve:
         """The curve for rows that the panel lacks."""
-        asked, k, threads = sample(asked, most_rows), max(_LARGEST_K, self.settings.k or 1), self.settings.threads
+        k, threads = max(_LARGEST_K, self.settings.k or 1), self.settings.threads
+        asked = sample(asked, self._affordable(panel, asked, k, most_rows))
         truth, copies = self.rows.answers.values[asked], self.copies[asked]
         curves = [
             validation_curve(one, panel.target, vectors, truth, k, weightings, sample_weight=copies, n_threads=threads)
@@ -114,13 +116,18 @@ class Tuner:
 
     def _left_out(self, panel: Panel, weightings: Sequence[Weighting], most_rows: int = _TUNING_ROWS) -> Curve:
         k, groups, threads = max(_LARGEST_K, self.settings.k or 1), self.bonds.units, self.settings.threads
-        most_rows = max(100, most_rows * _LARGEST_K // k)
+        most_rows = self._affordable(panel, panel.electorates[0].rows, k + 1, max(100, most_rows * _LARGEST_K // k))
         return mean_curve(
             [
                 held_out_curve(one, panel.target, k, weightings, groups=groups, most_rows=most_rows, n_threads=threads)
                 for one in panel.electorates
             ]
         )
+
+    def _affordable(self, panel: Panel, rows: np.ndarray, k: int, wanted: int) -> int:
+        """How many of these rows to ask about: fewer than wanted, if ties would fill the memory with their voters."""
+        crowd = panel.crowd(self.rows.inputs, sample(rows, wanted), k)
+        return wanted if crowd == k else min(wanted, max(_FEWEST_ASKED, TOLERABLE_PAIRS // crowd))
 
     def _on_later_rows(self, panel: Panel, rows: np.ndarray, weightings: Sequence[Weighting]) -> Curve | None:
         if self.bonds.times is None or not (later := latest(self.bonds.times[rows], len(rows) / 5)).any():

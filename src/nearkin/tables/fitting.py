@@ -101,7 +101,7 @@ def _tune_and_hold_out(tuner: Tuner) -> tuple[Tuned, np.ndarray, Answers]:
     scored, answers = [np.empty(0, np.int64)], [Answers(empty, empty, np.empty((0, len(rows.answers.levels))), empty)]
     with progress.stage("Fitting and scoring", len(folds) + (not keeps)) as advance:
         for fold in folds:
-            tuned = tuner.tune(~fold, draft=len(folds) > 1)
+            tuned = tuner.tune(~fold, draft=len(folds) > 1, kept=keeps)
             scored.append(sample(np.flatnonzero(fold), _MOST_SCORED))
             answers.append(tuned.panel.answers([column.take(scored[-1]) for column in rows.inputs], tuned.vote))
             if tuner.learns:

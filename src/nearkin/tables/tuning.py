@@ -52,10 +52,16 @@ class Tuner:
         varies = np.ptp(self.rows.answers.values) > 0
         return self.settings.metric == "learned" and len(self.rows) >= _FEWEST_TO_LEARN and bool(varies)
 
-    def tune(self, used: np.ndarray, draft: bool = False) -> Tuned:
-        """Use only the rows under this mask. A `draft` distance is learned in fewer steps."""
+    def tune(self, used: np.ndarray, draft: bool = False, kept: bool = True) -> Tuned:
+        """Use only the rows under this mask. A `draft` distance is learned in fewer steps.
+
+        A result that is not `kept` needs no gaps and no curve, unless they choose its vote.
+        """
         panel = Panel(self._distance(np.flatnonzero(used), draft), self.rows, self.copies * used, self.settings)
         as_trained = self.learns and self.settings.weights == "auto"
+        open_to_choice = [_TRAINED] if as_trained else self._weightings(np.empty(0))
+        if not kept and self.settings.k and len(open_to_choice) == 1:
+            return Tuned(panel, Vote(self.settings.k, open_to_choice[0]), None, np.empty(0))
         # Three quarters of the rows is within reach of every fold, and so of the curve.
         depth = max(1, min(_LARGEST_K, int(0.75 * self.copies.sum()), int(panel.total))) if as_trained else 1
         voters = panel.electorates[0].rows

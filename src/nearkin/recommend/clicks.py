@@ -84,7 +84,8 @@ class ClickModel:
 
     def similar(self, side: str, code: int, n: int) -> tuple[np.ndarray, np.ndarray]:
         """The n "items" or "users" most like one of them, best first, and their similarities."""
-        sets, postings = (self.data.by_item, self.data.by_user)[:: 1 if side == "items" else -1]
+        data = self.data
+        sets, postings = (data.by_item, data.by_user) if side == "items" else (data.by_user, data.by_item)
         settings = Settings(side, n, self.settings.similarity, shrinkage=self.settings.shrinkage)
         found = nearest(sets[[code]], np.array([code]), sets, postings, settings, self.threads)
         order = np.lexsort((found.indices, -found.data))

@@ -71,12 +71,7 @@ def _read_list(source: Source, layout: Layout, written: bool) -> Reading:
         raise InputError(f"The user, item, rating and time need a column each, not {quoted(used, 4)}.")
     times = None if time is None else _times(source, time, layout.time)
     ratings, notes = (None, ()) if rating is None else _ratings(source, rating)
-    lines = Lines(
-        *Ids.read(source, user, written),
-        *Ids.read(source, item, written),
-        ratings,
-        times,
-    )
+    lines = Lines(*Ids.read(source, user, written), *Ids.read(source, item, written), ratings, times)
     found = Layout(user, item, rating, None if times is None else time)
     return Reading(lines, found, source.backend, _notes(source, found) + notes)
 
@@ -108,9 +103,8 @@ def _ratings(source: Source, name: str) -> tuple[np.ndarray, tuple[str, ...]]:
     code = None if source.options.keep_negatives else find_missing_code(ratings)
     if code is None:
         return ratings, ()
-    return np.where(ratings == code, np.nan, ratings), (
-        f"The rating {as_text(code)} is far below the rest, so it counts as blank",
-    )
+    note = f"The rating {as_text(code)} is far below the rest, so it counts as blank"
+    return np.where(ratings == code, np.nan, ratings), (note,)
 
 
 def _times(source: Source, name: str, asked: Any) -> np.ndarray | None:

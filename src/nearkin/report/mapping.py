@@ -13,11 +13,12 @@ from nearkin.report.plane import ColumnPlane
 from nearkin.report.style import GREY, INK, VALUE_SCALE, class_colours, label, new_figure
 from nearkin.report.wording import cell_text, named
 
+ASKED_ABOUT = "Rows asked about"
 _FEW_DOTS = 60
 _CLEAR = "rgba(0,0,0,0)"
 
 
-def row_map(atlas: Atlas, chosen: int | None = None, asked_as: str = "Rows asked about") -> Chart:
+def row_map(atlas: Atlas, chosen: int | None = None, asked_as: str = ASKED_ABOUT) -> Chart:
     """`chosen` is the dot whose voters are drawn. A dot's `customdata` is its place in the atlas."""
     bounds, plane = _view(atlas), atlas.plane
     reach, links, voters, ring = _selection(atlas, chosen)

@@ -18,7 +18,7 @@ from nearkin.reading import Source
 from nearkin.reading.words import counted
 from nearkin.report import charts, inspector, wording
 from nearkin.report.atlas import Asked, survey
-from nearkin.report.mapping import row_map
+from nearkin.report.mapping import ASKED_ABOUT, row_map
 from nearkin.report.style import visible
 from nearkin.report.verdict import judge
 from nearkin.tables import ClassScores, Evaluation, Outcomes, Summary, TableModel, ValueScores
@@ -146,7 +146,7 @@ def _worst_misses(result: Evaluation) -> np.ndarray:
 
 
 def _map(
-    model: TableModel, asked: Asked | None = None, asked_as: str = "Rows asked about", rule: Any = None
+    model: TableModel, asked: Asked | None = None, asked_as: str = ASKED_ABOUT, rule: Any = None
 ) -> dict[str, Any]:
     atlas = survey(model, asked)
     decided = model.predict(atlas.asked.source, **rule or {}) if atlas.asked else None

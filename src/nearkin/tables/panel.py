@@ -104,7 +104,7 @@ class Panel:
     def total(self) -> float:
         return self.electorates[0].total
 
-    def embed(self, columns: Sequence[Column], rows: np.ndarray | slice | None) -> list[Any]:
+    def embed(self, columns: Sequence[Column], rows: np.ndarray | None) -> list[Any]:
         """Each member's vectors for some of the rows, or with None for all."""
         chosen = columns if rows is None else [column.take(rows) for column in columns]
         return self.distance.embed(chosen, self.settings.threads)

@@ -21,7 +21,7 @@ from nearkin.voting.curve import Curve, held_out_curve, sample, validation_curve
 from nearkin.voting.donors import Donors
 from nearkin.voting.electorate import Electorate
 from nearkin.voting.neighbours import TIE_RULES, UNIFORM, Neighbours, Votes
-from nearkin.voting.targets import Classes, Target, Values, Voters
+from nearkin.voting.targets import Classes, Values, Voters
 from nearkin.voting.weighting import KERNELS, WEIGHTINGS, Weighting
 
 __all__ = [
@@ -34,7 +34,6 @@ __all__ = [
     "Donors",
     "Electorate",
     "Neighbours",
-    "Target",
     "Values",
     "Voters",
     "Votes",

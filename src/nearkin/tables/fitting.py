@@ -95,7 +95,7 @@ def _tune_and_hold_out(tuner: Tuner) -> tuple[Tuned, np.ndarray, Answers]:
     """The final distance and vote; and the positions of held-out rows, with the answers that they were given."""
     rows, k = tuner.rows, tuner.settings.k or 1
     folds = [fold for fold in splits.held_out_folds(tuner.bonds, rows.answers) if tuner.copies[~fold].sum() >= k]
-    left = np.count_nonzero(~folds[0]) if folds else 0
+    left = int(np.count_nonzero(~folds[0])) if folds else 0
     keeps = tuner.learns and len(folds) == 1 and left >= max(_ENOUGH_TO_KEEP[0], _ENOUGH_TO_KEEP[1] * len(rows))
     empty, curves = np.empty(0), []
     scored, answers = [np.empty(0, np.int64)], [Answers(empty, empty, np.empty((0, len(rows.answers.levels))), empty)]

@@ -34,6 +34,7 @@ both_formats = pytest.mark.parametrize("saved", [as_text, as_sheet])
     "rows",
     [
         ",,cm,kg",
+        ",,-,-",
         "Units,,cm,cm",
         "text,m/f,cm,cm",
         "string,string,int,float",
@@ -58,7 +59,9 @@ def test_a_name_over_several_columns_is_joined_to_theirs(saved):
     assert (source.names, len(source)) == (["name", "sex", "size height", "size weight"], 8)
 
 
-@pytest.mark.parametrize("row", ["Zed,m,tall,heavy", "Zed,,absent,absent", "Zed,x,tall,70", "Zed,x,?,unknown"])
+@pytest.mark.parametrize(
+    "row", ["Zed,m,tall,heavy", "Zed,,absent,absent", "Zed,x,tall,70", "Zed,x,?,unknown", "Zed,,-,-"]
+)
 def test_a_first_row_with_junk_is_still_data(row):
     assert read_source(as_text(f"{HEADER}{row}\n{BODY}")).native["name"][0] == "Zed"
 

@@ -173,4 +173,7 @@ class _Sheet:
             return True
         values, words = self._count(row)
         others = [as_text(self.rows[row][at]) for at in self.untyped if is_word(self.rows[row][at])]
-        return not values and words > 0 and all(text[0] in "([" for text in others)
+        cells = self.rows[row]
+        # A dash is the unit of a pure number. With no other column to be empty, it could as well be a gap.
+        dashed = any(cells[at] == "-" for at in self.typed) and {is_blank(cells[at]) for at in self.untyped} == {True}
+        return not values and (words > 0 or dashed) and all(text[0] in "([" for text in others)

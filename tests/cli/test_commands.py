@@ -246,3 +246,11 @@ def test_a_log_gets_no_line_of_progress_twice(monkeypatch, capsys):
         for steps in (0, 0, 1, 0):
             advance(steps)
     assert capsys.readouterr().err == "Reading: 0%\nReading: 50%\n"
+
+
+@pytest.mark.parametrize(
+    "command", ["explain pets.nearkin", "similar pets.nearkin --queries", "similar pets.csv --queries"]
+)
+def test_lines_skipped_in_a_table_of_queries_are_mentioned(run, command):
+    Path("titled.csv").write_text("New pets\n\n" + Path("new.csv").read_text("utf-8"), "utf-8")
+    assert "Skipped 1 line of titles" in run(*command.split(), "titled.csv").stderr

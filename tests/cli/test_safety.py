@@ -37,7 +37,7 @@ def test_no_command_overwrites_its_input_unasked(run, command):
 @pytest.mark.parametrize(
     "command", ["fit pets.csv -t animal -o", "remove pets.nearkin --row 0 -o", "recommend pets.csv --save"]
 )
-@pytest.mark.parametrize("output", ["new.csv", "-"])
+@pytest.mark.parametrize("output", ["new.csv", "old.CSV.gz", "vectors.npy", "-"])
 def test_a_model_never_takes_the_place_of_a_table(run, command, output):
     before = {path: path.read_bytes() for path in Path().iterdir()}
     assert ".nearkin" in run(*command.split(), output, status=1).stderr

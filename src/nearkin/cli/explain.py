@@ -61,6 +61,7 @@ def explain(
     check_outputs([output, report], [model_file, table], overwrite)
     model = TableModel.load(model_file, threads, device)
     source = read_source(table, files, model.layouts).named_like(*model.layouts)
+    tell(*source.notes)
     chosen = _chosen_rows(source, rows, ids, [column.name for column in model.rows.ids])
     if report:
         from nearkin.report import page

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from nearkin.cli import options, summaries
-from nearkin.cli.outputs import check_model_output, check_outputs
+from nearkin.cli.outputs import check_model_output, check_outputs, unpacked_name
 from nearkin.cli.running import Command, kernels_are_kept
 from nearkin.cli.terminal import say, show_json, tell
 
@@ -29,9 +29,7 @@ _METRICS = "learned, euclidean, manhattan, chebyshev, minkowski, cosine, hamming
 @click.option("--weight-column", metavar="COLUMN", help="A column that says how many cases each row stands for.")
 @options.deciding
 @click.option("--textbook", is_flag=True, help="As by hand: unscaled Euclidean distance, and exactly k equal votes.")
-@click.option(
-    "-k", "--k", "n_neighbors", default="auto", callback=options.neighbours, metavar="N|auto", help="Rows that vote."
-)
+@options.neighbours("Rows that vote.")
 @click.option("--metric", "--distance", metavar="NAME", help=f"{_METRICS}.  [default: learned]")
 @options.measuring
 @click.option(
@@ -100,10 +98,8 @@ def fit(
 
 def _model_name(table: str) -> str:
     """In the current folder, since the table's may be shared or read-only."""
-    path = Path("model" if table == "-" else table)
-    return (
-        Path(path.stem if path.suffix.lower() in (".gz", ".bz2", ".xz") else path.name).stem or "model"
-    ) + ".nearkin"
+    stem = "" if table == "-" else unpacked_name(table).stem
+    return f"{stem or 'model'}.nearkin"
 
 
 def _class_weight(given: tuple[str, ...]) -> Any:

@@ -16,9 +16,7 @@ from nearkin.report.wording import named
 @click.argument("table")
 @options.writing
 @options.as_json
-@click.option(
-    "-k", "--k", "n_neighbors", default="auto", callback=options.neighbours, metavar="N|auto", help="Rows to fill from."
-)
+@options.neighbours("Rows to fill from.")
 @options.choosing_columns
 @options.file_options
 @options.computing

@@ -151,9 +151,13 @@ measuring = together(
 )
 
 
-def neighbours(ctx: Any, param: Any, given: str) -> int | str:
-    """Reads -k, which is a number or `auto`. The model refuses anything else, in its own words."""
-    return int(given) if re.fullmatch("-?[0-9]{1,18}", given) else given
+def neighbours(help: str) -> Decorator:
+    """-k, which is a number or `auto`. The model refuses anything else, in its own words."""
+
+    def read(ctx: Any, param: Any, given: str) -> int | str:
+        return int(given) if re.fullmatch("-?[0-9]{1,18}", given) else given
+
+    return click.option("-k", "--k", "n_neighbors", default="auto", callback=read, metavar="N|auto", help=help)
 
 
 def settings(source: Any, given: dict[str, Any]) -> Any:

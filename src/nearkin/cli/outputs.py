@@ -8,7 +8,8 @@ from pathlib import Path
 from nearkin.errors import InputError
 
 _MOST_JSON_ROWS = 5_000_000
-_TABLE_ENDINGS = (".csv", ".tsv", ".txt", ".parquet", ".xlsx", ".xls", ".ods")
+_TABLE_ENDINGS = (".csv", ".tsv", ".tab", ".txt", ".parquet", ".pq", ".xlsx", ".xlsm", ".xls", ".ods", ".npy")
+_PACKED_ENDINGS = (".gz", ".bz2", ".xz")
 
 
 def check_outputs(outputs: Iterable[str | None], inputs: Iterable[str | None], overwrite: bool) -> None:
@@ -28,8 +29,13 @@ def check_outputs(outputs: Iterable[str | None], inputs: Iterable[str | None], o
 
 def check_model_output(output: str | None) -> None:
     """Whoever gives a table's name expects a table, and may have one there to lose."""
-    if output and (output == "-" or output.lower().endswith(_TABLE_ENDINGS)):
+    if output and (output == "-" or unpacked_name(output).suffix.lower() in _TABLE_ENDINGS):
         raise InputError(f"The result is a model, so it cannot go to {output}. End the name in .nearkin.")
+
+
+def unpacked_name(place: str) -> Path:
+    path = Path(place)
+    return Path(path.stem if path.suffix.lower() in _PACKED_ENDINGS else path.name)
 
 
 def _is_part_of(path: Path, place: str) -> bool:

@@ -1,6 +1,7 @@
 """Known rows shown side by side with the row that they are near."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from nearkin.cli.outputs import check_json_size
@@ -15,8 +16,6 @@ MOST_QUERIES_SHOWN = 10
 
 def nearest_lines(found: "Precedents", query: int, most: int) -> "Precedents":
     """The first few lines for one query."""
-    from dataclasses import replace
-
     lines = (found.query == query).nonzero()[0][:most]
     weight = None if found.weight is None else found.weight[lines]
     return replace(

@@ -96,16 +96,18 @@ def _search_rows(
     from nearkin.storage import is_model_file
     from nearkin.tables import TableModel, find_similar
 
+    def read(place: str, layouts: Any = ()) -> Any:
+        source = read_source(place, files, layouts)
+        tell(*source.notes)
+        return source
+
     if is_model_file(base):
         _refuse_unused(given, (), "a model, which has its own distance")
         model = TableModel.load(base, given["threads"], given["device"])
-        return model.similar(
-            queries and read_source(queries, files, model.layouts), rows, ids, top
-        ), model.summary.target
+        return model.similar(queries and read(queries, model.layouts), rows, ids, top), model.summary.target
     _refuse_unused({"recall": given.pop("recall")}, (), "a table")
-    source = read_source(base, files)
-    tell(*source.notes)
-    asked = queries and read_source(queries, files, [source.names])
+    source = read(base)
+    asked = queries and read(queries, [source.names])
     return find_similar(source, asked, rows, ids, top, options.settings(source, given)), None
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from nearkin.cli.outputs import check_json_size
+from nearkin.cli.terminal import tell
 from nearkin.errors import InputError
 
 _VALUES_PER_BATCH = 4_000_000
@@ -69,6 +70,7 @@ def _numbers(path: str, files: Any, width: int) -> Any:
     from nearkin.reading.files import read_source
 
     source = read_source(path, files)
+    tell(*source.notes)
     names = [name for name in source.names if name not in source.saved_index]
     columns = apply_records(source, [Record(name, "number") for name in names])
     if len(numeric := [column for column in columns if not column.missing.all()]) == width:

@@ -87,6 +87,11 @@ class Source:
     def names(self) -> list[str]:
         return list(self.columns)
 
+    @property
+    def _deciding(self) -> "Source":
+        """The rows that decide how these, and any part of them, are read."""
+        return self if self.first_batch is None else self.first_batch
+
     @cached_property
     def saved_index(self) -> list[str]:
         """Columns that only hold the row numbers of the program that saved the table."""
@@ -128,8 +133,7 @@ class Source:
 
     def evidence(self, name: str) -> Cells:
         """The cells that decide how a column is read."""
-        first = self.first_batch
-        return first.columns[name] if first is not None and name in first.columns else self.columns[name]
+        return self._deciding.columns.get(name, self.columns[name])
 
     def labels(self, name: Any) -> Column:
         """A column's cells exactly as they were written, as a category."""
@@ -167,8 +171,7 @@ class Source:
         """The rows at these positions, or under this mask."""
         rows = np.arange(self.length)[rows]
         columns = {name: cells.take(rows) for name, cells in self.columns.items()}
-        whole = self if self.first_batch is None else self.first_batch
-        return replace(self, columns=columns, length=len(rows), native=None, first_batch=whole)
+        return replace(self, columns=columns, length=len(rows), native=None, first_batch=self._deciding)
 
     def with_frame(self, frame: Any) -> "Source":
         """Other rows of the same file, to be read in the same way."""
@@ -176,9 +179,8 @@ class Source:
 
     def pieces(self, most_rows: int) -> Iterator["Source"]:
         """A batch of a file in shorter ones, at least one."""
-        whole = self if self.first_batch is None else self.first_batch
         for start in range(0, max(1, len(self)), most_rows):
-            yield replace(self.with_frame(self.native[start : start + most_rows]), first_batch=whole)
+            yield replace(self.with_frame(self.native[start : start + most_rows]), first_batch=self._deciding)
 
     def with_column(self, name: str, values: Any) -> "Source":
         cells = _cells(name, values)

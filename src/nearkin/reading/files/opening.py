@@ -51,10 +51,8 @@ class FileOptions:
 
 def read_source(place: Place, options: FileOptions | None = None, layouts: Layouts = ()) -> Source:
     """A whole file. `layouts` are the lists of names that a model knows, which help to find the header."""
-    frames = []
-    for batch in _batches(place, options or FileOptions(), layouts, in_batches=False):
-        frames.append(batch.native)
-    return batch.with_frame(pl.concat(frames))
+    batches = list(_batches(place, options or FileOptions(), layouts, in_batches=False))
+    return batches[-1].with_frame(pl.concat(batch.native for batch in batches))
 
 
 def read_batches(place: Place, options: FileOptions | None = None, layouts: Layouts = ()) -> Iterator[Source]:
@@ -105,7 +103,7 @@ def _by_format(place: Place, options: FileOptions, layouts: Layouts, in_batches:
         elif start.startswith(_WORKBOOK_STARTS):
             yield _sheet(streams.whole(blocks), options, layouts)
         elif _OTHER_FORMATS.match(start):
-            raise InputError("It is not a table that nearkin can read. Save it as CSV, Excel or Parquet.")
+            raise InputError(streams.NOT_A_TABLE)
         else:
             batches = _text(blocks, options, layouts)
             yield from batches if in_batches else _counting_cells(batches, file, size)

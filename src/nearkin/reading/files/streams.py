@@ -14,6 +14,7 @@ from nearkin.errors import InputError
 from nearkin.reading.files import limits
 
 BLOCK_BYTES = 8 << 20
+NOT_A_TABLE = "It is not a table that nearkin can read. Save it as CSV, Excel or Parquet."
 _MAGIC_BYTES = 16
 _SNIFFED_BYTES = 100_000
 _PACKERS: dict[bytes, Any] = {rb"\x1f\x8b": gzip, rb"BZh[1-9]1AY&SY": bz2, rb"\xfd7zXZ": lzma}
@@ -86,7 +87,7 @@ def _detect(block: bytes) -> str:
     likely = _WESTERN + _OTHER_SCRIPTS * bool(re.search(rb"[\x80-\xff]{4}", block[:_SNIFFED_BYTES]))
     found = chardet.detect(block, max_bytes=_SNIFFED_BYTES, include_encodings=likely, compat_names=False)["encoding"]
     if found is None:
-        raise InputError("It is not a table that nearkin can read. Save it as CSV, Excel or Parquet.")
+        raise InputError(NOT_A_TABLE)
     return found
 
 

@@ -36,6 +36,7 @@ class _Pool:
         self._offers: SimpleQueue[tuple[threading.Lock, list[Callable[[], None]]]] = SimpleQueue()
         self._threads: list[threading.Thread] = []
         self._situation = -1, 0
+        self.recall: Callable[[], None] = lambda: None  # ends the work that threads are lent to
 
     def offer(self, work: list[Callable[[], None]], count: int) -> list[threading.Lock]:
         """A lock for each of `count` offers. A thread holds it while it works, and passes if it is already held."""
@@ -69,6 +70,16 @@ _pool = _Pool()
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=lambda: _Pool.__init__(_pool))  # a child inherits the pool but not its threads
+
+
+def lend(work: Callable[[], None], count: int, recall: Callable[[], None]) -> None:
+    """Start `work` on so many idle threads, and do not wait. `recall` must end it, when a run needs them."""
+    _pool.recall = recall
+    _pool.offer([work], count)
+
+
+def is_in_task() -> bool:
+    return _this_thread.failures is not None
 
 
 def thread_count(requested: int | None = None) -> int:
@@ -120,7 +131,7 @@ def run(
     """
     if len(tasks) == 1:
         return [work(tasks[0])]
-    if _this_thread.failures is not None:
+    if is_in_task():
         return [_after_checkpoint(work, task) for task in tasks]
     results: list[Any] = [None] * len(tasks)
     waiting = iter(range(len(tasks)))
@@ -139,6 +150,7 @@ def run(
 
     with progress.stage(label, len(tasks)) as advance:
         offered = [drain]
+        _pool.recall()
         claims = _pool.offer(offered, min(thread_count(threads), len(tasks)) - 1)
         try:
             drain()

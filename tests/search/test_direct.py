@@ -7,38 +7,41 @@ from search.reference import all_distances, assert_nearest, assert_same_bits
 from search.samples import KINDS, METRICS, problem
 
 from nearkin import Index
+from nearkin.kernels.direct import Plan
 from nearkin.kernels.packings import Shorts
-from nearkin.search import direct, pacing, twins
+from nearkin.search import crew, direct, pacing, planner, twins
+from nearkin.search.crew import seats_in
 from nearkin.search.moments import spread
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
 PACES = {
     "one run": {},
-    "short runs": {"_MOST_ROWS_AT_ONCE": 37},
-    "kept runs": {"_MOST_ROWS_AT_ONCE": 64, "_KEYS_AT_ONCE": 1},
-    "repacked runs": {"_MOST_ROWS_AT_ONCE": 150, "_MOST_CYCLES_AT_ONCE": 1},
-    "shared out": {"_MOST_ROWS_AT_ONCE": 37, "CYCLES_WORTH_A_THREAD": 100},
+    "short runs": {"_MOST_ROWS_AT_ONCE": 9},
+    "kept runs": {"_MOST_ROWS_AT_ONCE": 16, "_KEYS_AT_ONCE": 1},
+    "slabs": {"_MOST_ROWS_AT_ONCE": 9, "_MOST_CYCLES_AT_ONCE": 1},
+    "blocks": {"_CACHED_BYTES": 1, "_LONG_ROW_BYTES": 1},
+    "in tasks": {"_MOST_ROWS_AT_ONCE": 9, "_LONG_CYCLES": 0, "_MOST_QUERIES_PER_TASK": 7, "_LEAST_QUERIES_PER_TASK": 1},
 }
 _FENCE = 256
 
 
 @pytest.fixture
 def paced(monkeypatch):
-    """Call it with a name in PACES. It returns the list of the paces then used.
+    """Call it with a name in PACES. It returns the list of the plans then used.
 
-    Every search that can be is screened, in dirty scratch of just the size that it asked for, between fences.
+    Every search that can be is screened and shared, in dirty scratch of just the size that it asked for, with fences.
     """
     used, fences = [], []
 
-    def fenced(size, dtype):
-        whole = np.full((size + 2 * _FENCE) * np.dtype(dtype).itemsize, 0xC1, np.uint8).view(dtype)
+    def borrow_scratch(crew, size):
+        whole = np.full((seats_in(crew) * size + 2 * _FENCE) * 8, 0xC1, np.uint8).view(np.int64)
         fences.extend([whole[:_FENCE], whole[-_FENCE:]])
-        return whole[_FENCE:-_FENCE]
+        return whole[_FENCE:-_FENCE].reshape(-1, size)
 
-    def borrow_scratch(pace):
-        used.append(pace)
-        return direct._Scratch(*map(fenced, pace.sizes, (np.float32, np.int32, np.int64)))
+    def search(self, pace, *arguments):
+        used.append((Plan(*pace.plan[: len(Plan._fields)]), pace))
+        real_search(self, pace, *arguments)
 
     def screen_costs(packing, screen, rows, queries):
         """Almost nothing in all, and least for 16 bits. The packing's part still decides what threads share."""
@@ -47,10 +50,15 @@ def paced(monkeypatch):
 
     def set_pace(name):
         for constant, value in PACES[name].items():
-            monkeypatch.setattr(pacing, constant, value)
+            monkeypatch.setattr(pacing if hasattr(pacing, constant) else direct, constant, value)
         return used
 
-    real_costs = pacing._screen_costs
+    real_costs, real_search = pacing._screen_costs, direct.Direct._search
+    monkeypatch.setattr(direct.Direct, "_search", search)
+    monkeypatch.setattr(planner, "pace_for", pacing.pace_for.__wrapped__)
+    monkeypatch.setattr(pacing, "_CYCLES_TO_MUSTER", -np.inf)
+    monkeypatch.setattr(crew, "CYCLES_WORTH_A_SEAT", 1)
+    monkeypatch.setattr(crew, "_CYCLES_WORTH_WAKING", 0)
     monkeypatch.setattr(pacing, "_screen_costs", screen_costs)
     monkeypatch.setattr(direct, "pace_for", pacing.pace_for.__wrapped__)
     monkeypatch.setattr(direct, "_borrow_scratch", borrow_scratch)
@@ -100,12 +108,13 @@ def test_every_metric_at_every_pace(paced, metric, pace):
 @pytest.mark.parametrize(
     ("pace", "queries", "is_reached"),
     [
-        ("one run", 20, lambda pace: len(pace.offsets) == 1 and pace.batch == 20),
-        ("short runs", 20, lambda pace: pace.offsets != sorted(pace.offsets)),
-        ("kept runs", 20, lambda pace: len(pace.offsets) > 1 and pace.keeps_packed),
-        ("repacked runs", 20, lambda pace: len(pace.offsets) > 1 and pace.batch < 20 and not pace.keeps_packed),
-        ("shared out", 60, lambda pace: pace.run * len(pace.offsets) >= 900 and pace.batch < 60),
-        ("shared out", 1, lambda pace: pace.run * len(pace.offsets) < 450),
+        ("one run", 20, lambda plan, pace: plan.run >= 300),
+        ("short runs", 20, lambda plan, pace: plan.run < 100 and len(pace.slabs) == 1),
+        ("kept runs", 60, lambda plan, pace: plan.run < 300 and plan.keeps_packed),
+        ("slabs", 20, lambda plan, pace: len(pace.slabs) > 1),
+        ("blocks", 1000, lambda plan, pace: plan.share),
+        ("in tasks", 20, lambda plan, pace: plan.batch <= 7),
+        ("short runs", 1, lambda plan, pace: not plan.share),
     ],
 )
 def test_filters_removed_rows_radii_and_any_k(paced, pace, queries, is_reached):
@@ -115,7 +124,7 @@ def test_filters_removed_rows_radii_and_any_k(paced, pace, queries, is_reached):
         index, ranked = Index(data, engine="direct", threads=3), ranking(data, asked)
         used.clear()
         assert_leads(index, asked, ranked, [2])
-        assert all(each.bound and is_reached(each) for each in used) and used
+        assert all(pace.bound and is_reached(plan, pace) for plan, pace in used) and used
         assert_leads(index, asked, ranked, [64, 899, 900])
         assert_within(index, asked, ranked)
         index.remove(numbers[::7])
@@ -141,18 +150,13 @@ def test_the_earliest_rows_win_a_crowded_tie(paced, metric, pace):
             assert_leads(index, queries, among(ranked, allowed), [1, 3, 50], allowed=allowed)
 
 
-@pytest.mark.parametrize("pace", ["kept runs", "repacked runs"])
-def test_rows_too_close_for_16_bits_are_bounded_in_floats_instead(paced, monkeypatch, pace):
-    used, kernels, make_kernel = paced(pace), [], pacing.bounder
-
-    def noting(packing, *geometry):
-        return lambda *arguments: kernels.append(type(packing)) or make_kernel(packing, *geometry)(*arguments)
-
-    monkeypatch.setattr(pacing, "bounder", noting)
+@pytest.mark.parametrize("pace", ["kept runs", "short runs"])
+def test_rows_too_close_for_16_bits_change_to_floats_midway(paced, pace):
+    used = paced(pace)
     data, queries, _ = problem("euclidean", "tight clusters", 900, 21, 60)
     assert_leads(Index(data, engine="direct", threads=1), queries, ranking(data, queries), [2])
-    assert kernels[0] is Shorts and kernels[-1] is not Shorts
-    assert used[-1].keeps_packed == (pace == "kept runs")
+    plan, pace = used[-1]
+    assert pace.bound is not pace.finer and plan.batch * plan.run / 2 > plan.most_measured
 
 
 @pytest.mark.parametrize("size", [1e-300, 1e-105, 1e-78, 1e-12, 1e12, 1e77, 1e103, 1e149])

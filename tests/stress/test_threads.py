@@ -10,8 +10,8 @@ import pytest
 from stress.models import FIRST, ROWS, kinds
 from threadpoolctl import threadpool_info, threadpool_limits
 
+from nearkin.blas import one_blas_thread
 from nearkin.sharing import changes, reads
-from nearkin.tables.learned.blas import one_blas_thread
 
 KINDS = kinds()
 

@@ -4,22 +4,23 @@ Rows and queries are embedded as `embed_rows` does it, but each run chooses its 
 """
 
 import math
-from functools import cache
-from typing import Any
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import types
 
 from nearkin.kernels.compiling import kernel
+from nearkin.kernels.distances import Pairs
 from nearkin.kernels.embedding import FARTHEST, onto_sphere
 from nearkin.kernels.emitting import F32, F64, I32, I64, Memory, Value, emitted, loop, where_needed
 from nearkin.kernels.packings import LENGTH, ROWS_AT_ONCE, TERM_LINES, Eight, Packing
 from nearkin.kernels.tiles import Operands
 
-SCRATCH_LINES = 3  # of keys, before the queries' lines
+_NARROW = 4
 _PANEL_WORDS = 1 << 12  # of packed rows, which stay in the first-level cache while every query passes over them
-# The frame holds what each of eight rows needs to reach the sphere, the scale, and the centre.
-_MEANS, _SHRINKS, _SCALE, _CENTRE = 0, ROWS_AT_ONCE, 2 * ROWS_AT_ONCE, 3 * ROWS_AT_ONCE
+_SCALE, _CENTRE = 0, 8  # in the frame
 
 
 def room_needed(packing: Packing, columns: int, rows: int, queries: int) -> int:
@@ -40,28 +41,48 @@ def row_at(members: Memory, position: Value) -> Value:
     return rows_at(members, [position])[0]
 
 
+class Shaping(NamedTuple):
+    """What is done to rows before they are centred and scaled."""
+
+    weighted: bool = False
+    onto_sphere: bool = False
+    about_mean: bool = False  # each row's own, before it goes onto the sphere
+
+    @property
+    def name(self) -> str:
+        return "".join(str(int(step)) for step in self)
+
+
 class _Embedder:
-    """Emits the code that embeds and packs, for one packing and one kind of geometry."""
+    """Emits the code that embeds and packs, for one packing and one shaping."""
 
-    def __init__(self, packing: Packing, stretched: bool, sphere: bool) -> None:
-        self._packing, self._stretched, self._sphere = packing, stretched, sphere
+    def __init__(self, packing: Packing, shaping: Shaping) -> None:
+        self._packing, self._shaping = packing, shaping
 
-    def _lines(
-        self, source: Memory, members: Memory, positions: list[Value], weights: Memory, total: Value, frame: Memory
-    ) -> list[Memory]:
-        lines = [source.line(row) for row in rows_at(members, positions)]
-        for at in range(0, len(lines) if self._sphere else 0, 4):
-            for start, values in zip((_MEANS, _SHRINKS), onto_sphere(lines[at : at + 4], weights, total), strict=True):
-                frame.store(start + at, values)
-        return lines
+    def _element(self, source: Memory) -> Any:
+        """Unless the rows are shaped, the centre is a stored value, and fits their type."""
+        return F64 if any(self._shaping) or source.element in (F64, I64) else F32
 
-    def _cells(self, lines: list[Memory], column: Value, frame: Memory) -> list[Value]:
-        """Eight cells of each. Unless they are stretched, the centre is a stored value, and fits their type."""
-        element = F64 if self._stretched or lines[0].element in (F64, I64) else F32
-        cells = [line.load_near_end(column, 8).to(element) for line in lines]
-        if self._sphere:
-            return [(own - frame.load(_MEANS + at)) * frame.load(_SHRINKS + at) for at, own in enumerate(cells)]
-        return cells
+    def _reader(
+        self, source: Memory, members: Memory, positions: list[Value], weights: Memory, total_weight: Value
+    ) -> tuple[list[Memory], Callable[[Value], list[Value]], list[Value]]:
+        """The rows, a function from a column to eight cells of each, and each one's factor to reach the sphere."""
+        lines, (weighted, is_sphere, about_mean) = (
+            [source.line(row) for row in rows_at(members, positions)],
+            self._shaping,
+        )
+        means: list[Value] = []
+        shrinks: list[Value] = []
+        for at in range(0, len(lines) if is_sphere else 0, 4):
+            pairs = Pairs(lines[at], lines[at : at + 4], weights, weighted)
+            for found, values in zip((means, shrinks), onto_sphere(pairs, total_weight, about_mean), strict=True):
+                found += [values.lane(lane) for lane in range(values.lanes)]
+
+        def cells(column: Value) -> list[Value]:
+            found = [line.load_near_end(column, 8).to(self._element(source)) for line in lines]
+            return [own - mean for own, mean in zip(found, means, strict=True)] if about_mean else found
+
+        return lines, cells, shrinks or [total_weight.like(1)] * len(lines)
 
     def fit(
         self,
@@ -78,15 +99,16 @@ class _Embedder:
         if not self._packing.centred:
             return frame.store(_SCALE, total_weight.like(1))
         positions = [first + (last - first) * sixths / 6 for sixths in (1, 3, 5)]
-        lines, lanes = self._lines(data, members, positions, weights, total_weight, frame), list(range(8))
+        (_, read, shrinks), lanes = self._reader(data, members, positions, weights, total_weight), list(range(8))
 
         def median(a: Value, b: Value, c: Value) -> Value:
             return a.min(b).max(a.max(b).min(c))
 
         def centre_eight(column: Value, *sizes: Value) -> list[Value]:
             inside = column.constant(lanes, I64, 8) < data.size - column
-            cells = [(inside & own.equals(own)).choose(own.to(F64), 0) for own in self._cells(lines, column, frame)]
-            centre, factors = median(*cells), stretch.load_near_end(column, 8) if self._stretched else 1
+            cells = [own.to(F64) * shrink for own, shrink in zip(read(column), shrinks, strict=True)]
+            cells = [(inside & own.equals(own)).choose(own, 0) for own in cells]
+            centre, factors = median(*cells), stretch.load_near_end(column, 8) if self._shaping.weighted else 1
             frame.store(column + _CENTRE, centre)
             found = [abs(centre), *(abs(own - centre) * factors for own in cells)]
             return [size.max(before) for size, before in zip(found, sizes, strict=True)]
@@ -117,27 +139,49 @@ class _Embedder:
         ) -> None:
             """Eight positions from `first` on. The last also fills the places after it."""
             positions = [(first + at).min(last - 1) for at in range(ROWS_AT_ONCE)]
-            lines, scale = self._lines(source, members, positions, weights, total_weight, frame), frame.load(_SCALE)
+            lines, read, shrinks = self._reader(source, members, positions, weights, total_weight)
+            scale, stride = frame.load(_SCALE), packing.block_rows if are_rows else ROWS_AT_ONCE
 
-            def embedded(column: Value) -> list[Value]:
-                cells, centre = self._cells(lines, column, frame), frame.load(column + _CENTRE, 8)
-                if self._stretched:
-                    factors = stretch.load_near_end(column, 8) * scale
-                    cells = [(own - centre) * factors for own in cells]
-                elif packing.centred:  # the scale is a power of two, so there is one rounding, and no early overflow
-                    cells = [own.apply("fmuladd", scale, (centre * (scale * -1)).to(own.element)) for own in cells]
-                return [own.to(F32) for own in cells]
+            def embedded(cells: Value, shrink: Value, column: Value, lanes: int | None) -> Value:
+                """The scale is a power of two, so in float32 there is one rounding, and no early overflow."""
+                if packing.centred:
+                    centre = (frame.load(column + _CENTRE, lanes) * (scale * -1)).to(cells.element)
+                    cells = cells.apply("fmuladd", shrink * scale, centre)
+                if self._shaping.weighted:
+                    cells *= stretch.load_near_end(column, 8) if lanes else stretch.load(column)
+                return cells.to(F32)
 
-            stride = packing.block_rows if are_rows else ROWS_AT_ONCE
+            def write_columns(it: Eight) -> None:
+                def write_eight(column: Value) -> list[Value]:
+                    it.prefetch_next(column)
+                    cells = [embedded(*own, column, 8) for own in zip(read(column), shrinks, strict=True)]
+                    it.store_transposed(column, cells)
+                    return []
+
+                def write_narrow(columns: int) -> list[Value]:
+                    """Short rows that lie side by side are read as one."""
+                    cells = lines[0].load(0, ROWS_AT_ONCE * columns).to(self._element(source))
+                    for column in range(columns):
+                        own = cells.take(range(column, ROWS_AT_ONCE * columns, columns))
+                        it.store(column, embedded(own, shrinks[0], first.like(column), None))
+                    return [source.size]
+
+                written, adjacent = first.like(0), members.size.equals(0) & (first + ROWS_AT_ONCE <= last)
+                for columns in range(1, _NARROW + 1) if are_rows and not self._shaping.onto_sphere else ():
+                    [written] = where_needed(
+                        adjacent & source.size.equals(columns), [written], partial(write_narrow, columns)
+                    )
+                loop(written, source.size, 8, [], write_eight)
+
             scratch = (codes.size & -16) - (source.size + 16) * ROWS_AT_ONCE
-            it = Eight(lines, embedded, codes, start, stride, are_rows, scratch)
+            it = Eight(lines, write_columns, codes, start, stride, are_rows, scratch)
             for term, values in packing.pack(it).items():
                 it.store(term - TERM_LINES, values)
 
         return pack
 
 
-def _tile(packing: Packing) -> Any:
+def _tile(packing: Packing, count: int) -> Any:
     @emitted(types.void)
     def tile(
         room: Memory,
@@ -159,7 +203,7 @@ def _tile(packing: Packing) -> Any:
             lambda query, term: room.load(queries + term * ROWS_AT_ONCE + query).spread(lanes),
             setting=lambda word: (weights.load(word) if packing.weighs_columns else power).to(F32),
         )
-        for at, score in enumerate(packing.scores(operands)):
+        for at, score in enumerate(packing.scores(operands, count)):
             keys.store(place + between_lines * (at // vectors) + at % vectors * lanes, score.max(0).view(I32))
 
     return tile
@@ -178,12 +222,13 @@ def scale_and_length(keys: Memory, end: Value) -> list[Value]:
 
 
 @cache
-def bounder(packing: Packing, stretched: bool, sphere: bool) -> Any:
-    embedder, tile = _Embedder(packing, stretched, sphere), _tile(packing)
+def bounder(packing: Packing, shaping: Shaping) -> Any:
+    embedder, half = _Embedder(packing, shaping), (packing.queries + 1) // 2
+    tile, half_tile = _tile(packing, packing.queries), _tile(packing, half)
     fit, pack_rows, pack_queries = emitted(types.void)(embedder.fit), embedder.packer(True), embedder.packer(False)
     block_rows, tile_queries, columns_per_word = packing.block_rows, packing.queries, packing.columns_per_word
 
-    @kernel(variant=f"{packing.name}_{stretched}_{sphere}")
+    @kernel(variant=f"{packing.name}_{shaping.name}", inner=True)
     def bound(
         data: np.ndarray,
         members: np.ndarray,
@@ -201,7 +246,7 @@ def bounder(packing: Packing, stretched: bool, sphere: bool) -> Any:
         room: np.ndarray,
         keys: np.ndarray,
         stride: int,
-    ) -> None:
+    ) -> int:
         """Write a line of keys for each query from `start` to `stop`, against the members from `first` to `last`.
 
         The packed rows may be `kept` in the room, for a later call that finds them `packed`.
@@ -218,8 +263,7 @@ def bounder(packing: Packing, stretched: bool, sphere: bool) -> Any:
             query, own = some * tile_queries, first_tile + some * tile_size
             pack_queries(queries, members[:0], start + query, stop, weights, total_weight, stretch, frame, room, own)
             for at in range(tile_queries):
-                length = room[own + LENGTH * ROWS_AT_ONCE + at]
-                end_line(keys, (SCRATCH_LINES + query + at + 1) * stride, frame[_SCALE], length)
+                end_line(keys, (query + at + 1) * stride, frame[_SCALE], room[own + LENGTH * ROWS_AT_ONCE + at])
         panel = _PANEL_WORDS // block_size or 1
         for opening in range(0, blocks, panel):
             closing, shift = min(opening + panel, blocks), first_block - (0 if kept else opening * block_size)
@@ -227,9 +271,13 @@ def bounder(packing: Packing, stretched: bool, sphere: bool) -> Any:
                 place = shift + at // block_rows * block_size + at % block_rows
                 pack_rows(data, members, first + at, last, weights, total_weight, stretch, frame, room, place)
             for some in range(tiles):
-                own, line = first_tile + some * tile_size, (SCRATCH_LINES + some * tile_queries) * stride
+                own, line = first_tile + some * tile_size, some * tile_queries * stride
                 for block in range(opening, closing):
-                    place = line + block * block_rows
-                    tile(room, shift + block * block_size, own, words, stretch, power, keys, place, stride)
+                    where = room, shift + block * block_size, own, words, stretch, power, keys
+                    if stop - start - some * tile_queries > half:
+                        tile(*where, line + block * block_rows, stride)
+                    else:
+                        half_tile(*where, line + block * block_rows, stride)
+        return tiles
 
     return bound

@@ -85,7 +85,7 @@ class Dot(Coding):
         gaps = vectors[-8:] - centre
         scaled = gaps * (self.instructions.levels / (np.abs(gaps).max(axis=1, keepdims=True) + 1e-30))
         errors = scaled - np.rint(scaled)
-        return centre, max(1e-3, float(np.sqrt(np.vdot(errors, errors) / (np.vdot(scaled, scaled) + 1))))
+        return centre, max(1e-3, float(np.sqrt(np.square(errors).sum() / (np.square(scaled).sum() + 1))))
 
     def encode(self, it: Encoding) -> dict[int, Value]:
         width, zero = it.vector.size, it.step.constant(0.0, F32, 8)

@@ -10,8 +10,10 @@ from pathlib import Path
 from typing import Any
 
 import numba
-from numba.core import caching, event
+from numba import types
+from numba.core import caching, cgutils, event
 from numba.core.runtime import rtsys
+from numba.extending import intrinsic
 
 # Sums may be reordered and fused, but NaN and infinity keep their meaning.
 _RELAXED = {"reassoc", "contract", "nsz"}
@@ -76,17 +78,24 @@ def _source_digest(module: str) -> str:
     return digest.hexdigest()
 
 
-def kernel(function: Callable[..., Any] | None = None, *, relaxed: bool = False, variant: str | None = None) -> Any:
+def kernel(
+    function: Callable[..., Any] | None = None,
+    *,
+    relaxed: bool = False,
+    variant: str | None = None,
+    inner: bool = False,
+) -> Any:
     """Compile on first use, release the GIL and cache on disk. `relaxed` lets sums be reordered.
 
     A kernel that closes over its parts must name them in `variant`, which keeps the compiled copies apart.
-    Like a helper, a variant cannot allocate.
+    Like a helper, a variant cannot allocate. An `inner` one is called only from kernels, which may be by address.
     """
 
     def compile_lazily(function: Callable[..., Any]) -> Any:
         if variant:
             function.__qualname__ = f"{function.__name__}_{variant}"
-        compiled = numba.njit(fastmath=_RELAXED if relaxed else False, _nrt=variant is None, **_OPTIONS)(function)
+        options = {"fastmath": _RELAXED if relaxed else False, "_nrt": variant is None, "no_cpython_wrapper": inner}
+        compiled = numba.njit(**options, **_OPTIONS)(function)
         with suppress(RuntimeError):  # no folder is writable
             compiled._cache = _Cache(function)
         return compiled
@@ -100,6 +109,45 @@ def helper(function: Callable[..., Any] | None = None, *, relaxed: bool = False,
         fastmath=_RELAXED if relaxed else False, forceinline=inline, no_cpython_wrapper=True, _nrt=False, **_OPTIONS
     )
     return compile_lazily(function) if function else compile_lazily
+
+
+def address_of(compiled: Any, *kinds: Any) -> int:
+    """Of a kernel that returns a whole number, for `call_at` with arguments of just these types."""
+    compiled.compile(kinds)
+    result = compiled.overloads[kinds]
+    return result.library.get_pointer_to_function(result.fndesc.llvm_func_name)
+
+
+@intrinsic
+def call_at(_: Any, *kinds: Any) -> Any:
+    """Call the kernel at the address that comes first, with the other arguments."""
+    kinds = tuple(map(types.unliteral, kinds))
+
+    def generate(context: Any, builder: Any, signature: Any, packed: Any) -> Any:
+        (address, *given), convention = cgutils.unpack_tuple(builder, packed[0]), context.call_conv
+        callee = builder.inttoptr(address, convention.get_function_type(types.int64, kinds[1:]).as_pointer())
+        status, result = convention.call_function(builder, callee, types.int64, kinds[1:], given)
+        with builder.if_then(status.is_error, likely=False):  # only a check of bounds can fail
+            convention.return_status_propagate(builder, status)
+        return result
+
+    return types.int64(types.StarArgTuple.from_types(kinds)), generate
+
+
+@intrinsic
+def shaped_like(_: Any, space: Any, model: Any) -> Any:
+    """The start of a flat array in the shape of a matrix whose cells are as wide. `reshape` is slow to compile."""
+
+    def generate(context: Any, builder: Any, signature: Any, given: Any) -> Any:
+        flat, matrix = (
+            context.make_array(kind)(context, builder, raw) for kind, raw in zip(signature.args, given, strict=True)
+        )
+        shaped = context.make_array(signature.return_type)(context, builder)
+        shaped.data, shaped.shape, shaped.strides = flat.data, matrix.shape, matrix.strides
+        shaped.nitems, shaped.itemsize = matrix.nitems, matrix.itemsize
+        return shaped._getvalue()
+
+    return space.copy(ndim=2)(space, model), generate
 
 
 @contextmanager

@@ -4,18 +4,21 @@ A formula takes the `Pairs` of one query and a few rows, and one more number. It
 """
 
 import math
-from collections.abc import Callable
-from functools import cache
+from collections.abc import Callable, Sequence
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 from numba import types
 
-from nearkin.kernels.emitting import F64, I64, Memory, Value, emitted, joined, loop, where_needed
+from nearkin.kernels.emitting import F64, I8, I16, I32, I64, Memory, Value, emitted, joined, loop, where_needed
 from nearkin.kernels.globe import cosine_of_latitude, sine
+from nearkin.kernels.instructions import dot_shorts
 
 AXES_AT_ONCE = 16
+BYTE_FORMULAS = frozenset({"euclidean", "sqeuclidean", "manhattan", "cosine", "hamming", "jaccard"})
+BYTE_COLUMNS = range(5, 1 << 14)  # where they pay, and sums of squares fit in 31 bits
 _LANES = 8
-_SMALLEST_SAFE_SUM = 1e-280
+SMALLEST_SAFE_SUM = 1e-280
 
 
 class Pairs(NamedTuple):
@@ -71,6 +74,26 @@ class Pairs(NamedTuple):
         totals = loop(whole, columns, 1, where_needed(whole > 0, [zero] * count, add_all_groups), add_column)
         return totals if count > 1 else totals[0]
 
+    @property
+    def are_bytes(self) -> bool:
+        return self.query.element == I8
+
+    def whole_sum(self, factors: Callable[[Value, Value], tuple[Value, Value]]) -> Value:
+        """For unweighted bytes, the sum of the product of factors(x, y), which must be 0 for two zeros.
+
+        Whole numbers add up exactly in any order, so this gives the bits of `sums` several times sooner.
+        """
+        columns, lanes = self.query.size, self.query.size.constant(list(range(32)), I16, 32)
+
+        def add(read: Callable[[Memory], Value], totals: Sequence[Value]) -> list[Value]:
+            own = read(self.query)
+            return [total + dot_shorts(*factors(own, read(row))) for total, row in zip(totals, self.rows, strict=True)]
+
+        whole, zeros = (columns - 1) & -32, [columns.constant(0, I32, 16)] * len(self.rows)
+        totals = loop(0, whole, 32, zeros, lambda at, *totals: add(lambda line: line.load(at, 32).to(I16), totals))
+        totals = add(lambda line: (lanes < columns - whole).choose(line.load_near_end(whole, 32).to(I16), 0), totals)
+        return joined([total.fold() for total in totals]).to(F64)
+
     def cells(self, column: Value | int) -> Value:
         return joined([row.load(column) for row in self.rows])
 
@@ -90,7 +113,7 @@ def _present_squares(x: Value, y: Value, w: Value) -> tuple[Value, ...]:
 
 def _mended(pairs: Pairs, norms: Value, totals: Value, p: Value | None = None, most: float = math.inf) -> Value:
     """The p-norms, found again at another scale where their totals overflow or underflow. It skips missing cells."""
-    safe = (totals > _SMALLEST_SAFE_SUM) & (totals < most)
+    safe = (totals > SMALLEST_SAFE_SUM) & (totals < most)
 
     def gaps(x: Value, y: Value, w: Value) -> Value:
         return (w > 0).choose(abs(x - y).max(0), 0)
@@ -111,16 +134,16 @@ def _mended(pairs: Pairs, norms: Value, totals: Value, p: Value | None = None, m
 
 
 def euclidean(pairs: Pairs, _: Value) -> Value:
-    totals = pairs.sums(_squares)
-    return _mended(pairs, totals.apply("sqrt"), totals)
+    totals = sqeuclidean(pairs, _)
+    return totals.apply("sqrt") if pairs.are_bytes else _mended(pairs, totals.apply("sqrt"), totals)
 
 
 def sqeuclidean(pairs: Pairs, _: Value) -> Value:
-    return pairs.sums(_squares)
+    return pairs.whole_sum(lambda x, y: (x - y, x - y)) if pairs.are_bytes else pairs.sums(_squares)
 
 
 def manhattan(pairs: Pairs, _: Value) -> Value:
-    return pairs.sums(_gaps)
+    return pairs.whole_sum(lambda x, y: (x.max(y) - x.min(y), x.like(1))) if pairs.are_bytes else pairs.sums(_gaps)
 
 
 def chebyshev(pairs: Pairs, _: Value) -> Value:
@@ -143,10 +166,15 @@ def minkowski(pairs: Pairs, p: Value) -> Value:
 
 def _angle(pairs: Pairs, query_mean: Value, row_means: Value) -> Value:
     """One less the cosine, about the query's mean and each row's."""
-    aa = pairs._replace(rows=[pairs.query]).sums(lambda x, _, w: w * (x - query_mean) * (x - query_mean))
-    ab, bb = pairs.sums(
-        lambda x, y, w, mean: (w * (x - query_mean) * (y - mean), w * (y - mean) * (y - mean)), row_means, count=2
-    )
+    alone = pairs._replace(rows=[pairs.query])
+    if pairs.are_bytes:
+        aa, bb = (each.whole_sum(lambda _, y: (y, y)) for each in (alone, pairs))
+        ab = pairs.whole_sum(lambda x, y: (x, y))
+    else:
+        aa = alone.sums(lambda x, _, w: w * (x - query_mean) * (x - query_mean))
+        ab, bb = pairs.sums(
+            lambda x, y, w, mean: (w * (x - query_mean) * (y - mean), w * (y - mean) * (y - mean)), row_means, count=2
+        )
     aa = ab.like(aa.lane(0))
     distance = ab.like(1) - (ab / (aa.apply("sqrt") * bb.apply("sqrt"))).max(-1).min(1)
     # The square roots could leave a rounding error between a row and its copy.
@@ -164,26 +192,60 @@ def correlation(pairs: Pairs, total_weight: Value) -> Value:
     return _angle(pairs, own.lane(0) / total_weight, theirs / total_weight)
 
 
-def along_axes(pairs: Pairs, first: Value) -> list[Value]:
-    """Each row's gap from the query, along some axes of the whitened space.
+def along_axes(
+    axes: Memory, first: Value, columns: Value, vectors: Sequence[Callable[[Value], Value]], start: int | None = None
+) -> list[Value]:
+    """Each vector, given as a function of the column, along some axes of the whitened space.
 
-    The weights have a line per column and a lane per axis. No axis draws on the columns before its own.
+    `axes` has a line per column and a lane per axis. No axis draws on the columns before its own, so by
+    default the sum starts there.
     """
 
     def add_column(column: Value, *totals: Value) -> list[Value]:
-        shares, own = pairs.weights.line(column).load(first, AXES_AT_ONCE), pairs.query.load(column)
-        return [
-            total + shares * (row.load(column).to(F64) - own) for total, row in zip(totals, pairs.rows, strict=True)
-        ]
+        shares = axes.line(column).load(first, AXES_AT_ONCE)
+        return [shares.apply("fmuladd", cell(column), total) for total, cell in zip(totals, vectors, strict=True)]
 
-    return loop(first, pairs.query.size, 1, [first.constant(0.0, F64, AXES_AT_ONCE)] * len(pairs.rows), add_column)
+    return loop(
+        first if start is None else start,
+        columns,
+        1,
+        [first.constant(0.0, F64, AXES_AT_ONCE)] * len(vectors),
+        add_column,
+    )
+
+
+def least_apart(query: Memory, axes: Memory) -> Value:
+    """Past this distance, whitening a query and a row apart errs by at most about 1e-13 of it."""
+    size = Pairs(query, [query], axes).sums(lambda x, _, w: w * x * x, line=query.size).lane(0).apply("sqrt")
+    return (query.size > AXES_AT_ONCE).choose(size / 512 + 1e-130, math.inf)
 
 
 def mahalanobis(pairs: Pairs, number: Value) -> Value:
-    def add_axes(first: Value, totals: Value) -> list[Value]:
-        return [totals + joined([(along * along).fold() for along in along_axes(pairs, first)])]
+    """The distance between the whitened rows or, where too much would cancel, the length of the whitened gap."""
+    query, columns, near = pairs.query, pairs.query.size, least_apart(pairs.query, pairs.weights)
 
-    return loop(0, pairs.query.size, AXES_AT_ONCE, [number.like(0).spread(len(pairs.rows))], add_axes)[0].apply("sqrt")
+    def length(whitened_gaps: Callable[[Value], list[Value]]) -> list[Value]:
+        def add_axes(first: Value, *totals: Value) -> list[Value]:  # in the order of `euclidean`
+            squares = [gap * gap for gap in whitened_gaps(first)]
+            return [
+                t + own.take(range(_LANES)) + own.take(range(_LANES, AXES_AT_ONCE))
+                for t, own in zip(totals, squares, strict=True)
+            ]
+
+        totals = loop(0, columns, AXES_AT_ONCE, [number.like(0).spread(_LANES)] * len(pairs.rows), add_axes)
+        return [joined([total.fold() for total in totals]).apply("sqrt")]
+
+    def apart(first: Value) -> list[Value]:
+        own, *theirs = along_axes(pairs.weights, first, columns, [row.load for row in (query, *pairs.rows)])
+        return [own - along for along in theirs]
+
+    def together(first: Value) -> list[Value]:
+        gaps = [partial(lambda row, at: row.load(at).to(F64) - query.load(at), row) for row in pairs.rows]
+        return along_axes(pairs.weights, first, columns, gaps)
+
+    [far] = where_needed(near < math.inf, [number.like(0).spread(len(pairs.rows))], lambda: length(apart))
+    is_far = far > near
+    return where_needed((is_far ^ 1).any(), [far], lambda: [is_far.choose(far, length(together)[0].min(near))])[0]
 
 
 def haversine(pairs: Pairs, _: Value) -> Value:
@@ -196,33 +258,27 @@ def haversine(pairs: Pairs, _: Value) -> Value:
 
 
 def hamming(pairs: Pairs, total_weight: Value) -> Value:
+    if pairs.are_bytes:
+        return pairs.whole_sum(lambda x, y: (x.differs(y).to(I16), x.like(1))) / total_weight
     return pairs.sums(lambda x, y, w: x.differs(y).choose(w, 0)) / total_weight
-
-
-def byte_hamming(pairs: Pairs, columns: Value) -> Value:
-    """Unweighted, on bytes. A count is exact in any order, so this gives `hamming`'s bits several times sooner."""
-    size = pairs.query.size
-
-    def add(at: Value, *counts: Value) -> list[Value]:
-        inside, own = (size.like(1) << (size - at).min(32)) - 1, pairs.query.load_near_end(at, 32)
-        differing = [own.differs(row.load_near_end(at, 32)).bits() & inside for row in pairs.rows]
-        return [count + bits.apply("ctpop") for count, bits in zip(counts, differing, strict=True)]
-
-    return joined([count.to(F64) for count in loop(0, size, 32, [size.like(0)] * len(pairs.rows), add)]) / columns
 
 
 def jaccard(pairs: Pairs, _: Value) -> Value:
     def sizes(x: Value, y: Value, w: Value) -> tuple[Value, ...]:
         return (x.differs(0) ^ y.differs(0)).choose(w, 0), (x.differs(0) | y.differs(0)).choose(w, 0)
 
-    in_one, in_either = pairs.sums(sizes, count=2)
+    if pairs.are_bytes:
+        in_one = pairs.whole_sum(lambda x, y: (x.min(1) ^ y.min(1), x.like(1)))
+        in_either = pairs.whole_sum(lambda x, y: ((x | y).min(1), x.like(1)))
+    else:
+        in_one, in_either = pairs.sums(sizes, count=2)
     return (in_either > 0).choose(in_one / in_either, 0)
 
 
 def nan_euclidean(pairs: Pairs, total_weight: Value) -> Value:
     """Euclidean over the columns that both rows have, scaled up to all columns. With none, it is infinite."""
     totals, shared = pairs.sums(_present_squares, count=2)
-    usual = (totals > _SMALLEST_SAFE_SUM) & (totals < 1e280)
+    usual = (totals > SMALLEST_SAFE_SUM) & (totals < 1e280)
     unusual = _mended(pairs, totals, totals, most=1e280) * (shared.like(total_weight) / shared).apply("sqrt")
     return (shared > 0).choose(usual.choose((totals / shared * total_weight).apply("sqrt"), unusual), math.inf)
 

@@ -12,17 +12,20 @@ from nearkin.kernels.emitting import Memory, Value, emitted, loop, where_needed
 FARTHEST = 2.0**40  # squares, and products of two lengths, stay far inside float32
 
 
-def onto_sphere(rows: list[Memory], weights: Memory, total_weight: Value) -> tuple[Value, Value]:
+def onto_sphere(pairs: Pairs, total_weight: Value, about_mean: bool) -> tuple[Value, Value]:
     """What to subtract from each row, and then multiply it by, to give it unit length. Too short a row gets NaN."""
-    pairs, zero = Pairs(rows[0], rows, weights), total_weight.like(0).spread(len(rows))
-    [means] = where_needed(total_weight < math.inf, [zero], lambda: [pairs.sums(lambda _, y, w: w * y) / total_weight])
-    shrinks = zero.like(1) / pairs.sums(lambda _, y, w, mean: w * (y - mean) * (y - mean), means).apply("sqrt")
+    means = total_weight.like(0).spread(len(pairs.rows))
+    if about_mean:
+        [means] = where_needed(
+            total_weight < math.inf, [means], lambda: [pairs.sums(lambda _, y, w: w * y) / total_weight]
+        )
+    shrinks = means.like(1) / pairs.sums(lambda _, y, w, mean: w * (y - mean) * (y - mean), means).apply("sqrt")
     return means, (shrinks <= 1e145).choose(shrinks, math.nan)
 
 
 @emitted(types.UniTuple(types.float64, 2))
 def _row_onto_sphere(row: Memory, weights: Memory, total_weight: Value) -> list[Value]:
-    return [each.lane(0) for each in onto_sphere([row], weights, total_weight)]
+    return [each.lane(0) for each in onto_sphere(Pairs(row, [row], weights), total_weight, True)]
 
 
 @emitted(types.float64)

@@ -196,8 +196,8 @@ class Memory:
         self.prefetch(0)
         self.prefetch(self.size.min(self.per_cache_line))
 
-    def prefetch(self, at: Value | int) -> None:
-        options = (self.size.constant(option, I32) for option in (0, 3, 1))  # for reading, into every cache, as data
+    def prefetch(self, at: Value | int, for_writing: bool = False) -> None:
+        options = (self.size.constant(option, I32) for option in (int(for_writing), 3, 1))  # into every cache, as data
         self.pointer.wrap(self._address(at, I8)).call("llvm.prefetch.p0", *options, returns=ir.VoidType())
 
 

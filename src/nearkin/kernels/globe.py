@@ -7,7 +7,10 @@ from numba import types
 
 from nearkin.kernels.compiling import kernel
 from nearkin.kernels.emitting import Value, emitted
+from nearkin.kernels.teams import claimed, disband, muster
 
+_ROWS_AT_ONCE = 512
+_MOST_ANGLES = math.pi / 2 + 1e-6, 2 * math.pi + 1e-6
 _REST_OF_PI = math.sin(math.pi)  # what float64 leaves out
 _SERIES = [(-1) ** term / math.factorial(2 * term + 1) for term in range(10, 0, -1)]
 
@@ -37,7 +40,24 @@ def _point(north: Value, east: Value) -> list[Value]:
 
 
 @kernel(variant="any")
-def onto_globe(angles: np.ndarray, points: np.ndarray) -> None:
+def onto_globe(angles: np.ndarray, points: np.ndarray, crew: int) -> int:
     """Both arrays are flat: two angles, or three coordinates, to a row."""
+    team = muster(crew)
+    for task in claimed(team, -(-len(angles) // (2 * _ROWS_AT_ONCE))):
+        some, into = angles[2 * _ROWS_AT_ONCE * task :][: 2 * _ROWS_AT_ONCE], points[3 * _ROWS_AT_ONCE * task :]
+        for row in range(len(some) // 2):
+            north, east = np.float64(some[2 * row]), np.float64(some[2 * row + 1])
+            into[3 * row], into[3 * row + 1], into[3 * row + 2] = _point(north, east)
+    return disband(crew, team, 0)
+
+
+@kernel(variant="any")
+def first_off_globe(angles: np.ndarray) -> int:
+    """The place of the first angle that cannot be in radians, or -1. Rounding may take one just past its limit."""
+    faults = 0
     for row in range(len(angles) // 2):
-        points[3 * row], points[3 * row + 1], points[3 * row + 2] = _point(angles[2 * row], angles[2 * row + 1])
+        faults += (abs(angles[2 * row]) > _MOST_ANGLES[0]) | (abs(angles[2 * row + 1]) > _MOST_ANGLES[1])
+    for at in range(len(angles) if faults else 0):
+        if abs(angles[at]) > _MOST_ANGLES[at % 2]:
+            return at
+    return -1

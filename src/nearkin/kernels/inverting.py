@@ -5,10 +5,11 @@ import math
 import numpy as np
 
 from nearkin.kernels.compiling import kernel
+from nearkin.kernels.distances import SMALLEST_SAFE_SUM
 from nearkin.kernels.sparse import Lists
 from nearkin.kernels.sparse_search import ANGLES, SETS, SQUARES, WIDEST, Inverted, Side
 
-_LARGEST_SIZE, _SMALLEST_SET, _SMALLEST_SQUARE, _LARGEST_P = 2.0**100, 2.0**-60, 1e-280, 1e4
+_LARGEST_SIZE, _SMALLEST_SET, _LARGEST_P = 2.0**100, 2.0**-60, 1e4
 
 
 @kernel(variant="any")
@@ -41,18 +42,18 @@ def describe(
             weight, value = weights[columns[at]], exact[at] * scale
             size += weight * (value * value if p == 2 else abs(value) if p == 1 else abs(value) ** p if p else 1.0)
             most = max(most, weight * abs(value) if kind == WIDEST else weight)
+        size /= total_weight
+        trusted = size <= _LARGEST_SIZE and p <= _LARGEST_P
+        factor = 1 / math.sqrt(size) if kind == ANGLES and size > 0 else scale
+        for at in range(offsets[row], offsets[row + 1]):
+            weight, value = weights[columns[at]], exact[at] * factor
             if kind == SETS:
                 value = math.sqrt(weight / total_weight)
             elif kind in (SQUARES, ANGLES) and weight != 1:
-                value *= math.sqrt(weight)
+                value = exact[at] * math.sqrt(weight) * factor
             values[at] = value
-        size /= total_weight
-        trusted = size <= _LARGEST_SIZE and p <= _LARGEST_P
         if kind == ANGLES:
-            shrink = 1 / math.sqrt(size) if size > 0 else 1.0
-            for at in range(offsets[row], offsets[row + 1]):
-                values[at] *= shrink
-            trusted, size = most == 0 or _SMALLEST_SQUARE < size < math.inf, 0.5
+            trusted, size = most == 0 or SMALLEST_SAFE_SUM < size < math.inf, 0.5
         elif kind == SETS:
             trusted = most == 0 or size > _SMALLEST_SET
         largest[row], sizes[row] = most, size if trusted else math.nan

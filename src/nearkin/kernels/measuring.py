@@ -19,12 +19,17 @@ NO_ROW = np.iinfo(np.int64).max
 _ROWS_AT_ONCE, _ROWS_AHEAD = 4, 12
 
 
+def tray_needed(k: int) -> int:
+    """Room for measured candidates to wait in: a line of distances and one of rows."""
+    return 2 * ((2 * k + 32 | SORT_LANES - 1) + 1 + 2 * SORT_LANES)
+
+
 def bench_needed(k: int) -> int:
-    """Room to measure and sort a batch of candidates: five lines, each used under its own type."""
-    return 5 * ((2 * k + 32 | SORT_LANES - 1) + 1 + 2 * SORT_LANES)
+    """A tray, and three more lines to sort it on. Each line is used under its own type."""
+    return tray_needed(k) // 2 * 5
 
 
-_bench_needed = helper(bench_needed, inline=True)
+tray_size = helper(tray_needed, inline=True)
 
 
 @helper(inline=True)
@@ -34,24 +39,23 @@ def blank(distances: np.ndarray, rows: np.ndarray) -> None:
 
 
 @helper
-def _merge(distances: np.ndarray, rows: np.ndarray, others: np.ndarray, other_rows: np.ndarray, count: int) -> None:
+def merge_line(distances: np.ndarray, rows: np.ndarray, others: np.ndarray, other_rows: np.ndarray, count: int) -> None:
     """Keep, in the first answer, the nearest of its own and of the first `count` others."""
-    k, taken = len(rows), 0
+    one = np.uint64(1)
+    last, most, taken = np.uint64(len(rows) - 1), np.uint64(min(len(rows), count)), np.uint64(0)
     if rows[0] == NO_ROW:
-        for place in range(min(k, count)):
+        for place in range(most):
             distances[place], rows[place] = others[place], other_rows[place]
         return
-    while taken < min(k, count) and precedes(
-        others[taken], other_rows[taken], distances[k - 1 - taken], rows[k - 1 - taken]
-    ):
-        taken += 1
-    own = k - taken
+    while taken < most and precedes(others[taken], other_rows[taken], distances[last - taken], rows[last - taken]):
+        taken += one
+    own = last + one - taken
     while taken:  # from the back, so that nothing is overwritten before it is read
-        distance, row = others[taken - 1], other_rows[taken - 1]
-        while own and precedes(distance, row, distances[own - 1], rows[own - 1]):
-            own -= 1
+        distance, row = others[taken - one], other_rows[taken - one]
+        while own and (distance < distances[own - one] or (distance == distances[own - one] and row < rows[own - one])):
+            own -= one
             distances[own + taken], rows[own + taken] = distances[own], rows[own]
-        taken -= 1
+        taken -= one
         distances[own + taken], rows[own + taken] = distance, row
 
 
@@ -71,6 +75,7 @@ def measurer(name: str, weighted: bool) -> Any:
         number: Value,
         worst: Value,
         worst_row: Value,
+        size: Value,
         room: Value,
         keys: Memory,
         found: Memory,
@@ -101,7 +106,7 @@ def measurer(name: str, weighted: bool) -> Any:
             return []
 
         loop(start, count.min(_ROWS_AHEAD), 1, [], prefetch)
-        return repeat([start, start.like(0)], lambda at, size: (at < count) & (size < room), measure_some)
+        return repeat([start, size], lambda at, size: (at < count) & (size < room), measure_some)
 
     return measure
 
@@ -119,22 +124,27 @@ def admitter(measure: Any) -> Any:
         radius: float,
         weights: np.ndarray,
         number: float,
+        tray: np.ndarray,
+        size: int,
+        closing: bool,
         bench: np.ndarray,
         distances: np.ndarray,
         rows: np.ndarray,
-    ) -> None:
-        at, line = 0, _bench_needed(len(rows)) // 5
-        keys, found = bench.view(np.float64), bench[line:]
-        while at < len(candidates):
+    ) -> int:
+        """`size` of them wait in the tray. Unless it is `closing`, more may join them, and it returns how many wait."""
+        at, line = 0, tray_size(len(rows)) // 2
+        keys, found, room = tray.view(np.float64), tray[line:], line - 2 * SORT_LANES
+        while at < len(candidates) or (closing and size):
             worst, worst_row = (distances[-1], rows[-1]) if distances[-1] <= radius else (radius, NO_ROW)
-            room = line - 2 * SORT_LANES
             at, size = measure(
-                data, candidates, at, queries, query, weights, number, worst, worst_row, room, keys, found
+                data, candidates, at, queries, query, weights, number, worst, worst_row, size, room, keys, found
             )
-            if size:
-                in_order, rows_in_order = keys[2 * line :], bench[3 * line :]
+            if size >= room or (closing and size):
+                in_order, rows_in_order = bench.view(np.float64)[2 * line :], bench[3 * line :]
                 sort_pairs(keys, found, size, bench[4 * line :].view(np.int32), in_order, rows_in_order)
-                _merge(distances, rows, in_order, rows_in_order, size)
+                merge_line(distances, rows, in_order, rows_in_order, size)
+                size = 0
+        return size
 
     return admit
 
@@ -170,7 +180,10 @@ def shortlisted(name: str, weighted: bool) -> Any:
             blank(distances[line], rows[line])
             some = candidates[start : start + count]
             for _ in range(1 + (len(common) > 0)):
-                admit(data, some, queries, query, radii[query], weights, number, bench, distances[line], rows[line])
+                answer = distances[line], rows[line]
+                admit(
+                    data, some, queries, query, radii[query], weights, number, bench, np.int64(0), True, bench, *answer
+                )
                 some = common
             radii[query] = min(radii[query], distances[line, -1])
 
@@ -181,7 +194,7 @@ def shortlisted(name: str, weighted: bool) -> Any:
 def merge_answers(distances: np.ndarray, rows: np.ndarray, other_distances: np.ndarray, other_rows: np.ndarray) -> None:
     """Keep, in the first pair of arrays, the nearest of both. The other answers may be shorter."""
     for line in range(len(rows)):
-        _merge(distances[line], rows[line], other_distances[line], other_rows[line], other_rows.shape[1])
+        merge_line(distances[line], rows[line], other_distances[line], other_rows[line], other_rows.shape[1])
 
 
 @kernel

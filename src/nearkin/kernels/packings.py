@@ -12,7 +12,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from nearkin.kernels.codings import Bits, Sets
-from nearkin.kernels.emitting import F32, I16, I32, Memory, Value, loop
+from nearkin.kernels.emitting import F32, I8, I16, I32, Memory, Value, loop
 from nearkin.kernels.instructions import InstructionSet, dot_shorts
 from nearkin.kernels.norms import NORMS
 from nearkin.kernels.tiles import BASE, FACTOR, NORM, SCALE, SLACK, Terms, Tile
@@ -20,13 +20,14 @@ from nearkin.kernels.tiles import BASE, FACTOR, NORM, SCALE, SLACK, Terms, Tile
 ROWS_AT_ONCE = 8
 TERM_LINES = FACTOR + 1
 LENGTH = 0  # a query's term: rounding to float32 has moved it by at most ROUNDING_PER_LENGTH of this
+_TRANSPOSING = (1, [0, 8, 1, 9, 4, 12, 5, 13]), (2, [0, 1, 8, 9, 4, 5, 12, 13]), (4, [0, 1, 2, 3, 8, 9, 10, 11])
 
 
 class Eight(NamedTuple):
     """Eight rows, and the place in a block where they go."""
 
     rows: list[Memory]
-    embedded: Callable[[Value], list[Value]]  # of each row, the eight cells from a column on, in float32
+    write_columns: Callable[["Eight"], None]  # embedded and in float32, a word each
     codes: Memory
     start: Value
     stride: int
@@ -51,6 +52,15 @@ class Eight(NamedTuple):
     def store(self, word: Value | int, values: Value) -> None:
         self.codes.store(self.at(word), values)
 
+    def store_transposed(self, word: Value, lines: list[Value]) -> None:
+        """Eight words of each row."""
+        for width, low in _TRANSPOSING:
+            pairs = [(lines[at], lines[at + width]) for at in range(8) if not at & width]
+            sides = [[a.mix(b, [lane + shift for lane in low]) for a, b in pairs] for shift in (0, max(2, width))]
+            lines = sides[0] + sides[1] if width == 4 else [line for both in zip(*sides, strict=True) for line in both]
+        for offset, line in enumerate(lines):
+            self.store(word + offset, line)
+
 
 class Packing(Tile):
     columns_per_word = 1
@@ -62,25 +72,6 @@ class Packing(Tile):
     def pack(self, it: Eight) -> dict[int, Value]:
         """Write the words, and return the terms. It may spoil eight lines after the words."""
         raise NotImplementedError
-
-
-def _write_columns(it: Eight) -> None:
-    def transpose(column: Value) -> list[Value]:
-        it.prefetch_next(column)
-        lines = it.embedded(column)
-        for width, low in (
-            (1, [0, 8, 1, 9, 4, 12, 5, 13]),
-            (2, [0, 1, 8, 9, 4, 5, 12, 13]),
-            (4, [0, 1, 2, 3, 8, 9, 10, 11]),
-        ):
-            pairs = [(lines[at], lines[at + width]) for at in range(8) if not at & width]
-            sides = [[a.mix(b, [lane + shift for lane in low]) for a, b in pairs] for shift in (0, max(2, width))]
-            lines = sides[0] + sides[1] if width == 4 else [line for both in zip(*sides, strict=True) for line in both]
-        for offset, line in enumerate(lines):
-            it.store(column + offset, line)
-        return []
-
-    loop(0, it.columns, 8, [], transpose)
 
 
 class Floats(Packing):
@@ -97,7 +88,7 @@ class Floats(Packing):
         return [NORMS[self._norm](totals[0], rows - query, setting)]
 
     def pack(self, it: Eight) -> dict[int, Value]:
-        _write_columns(it)
+        it.write_columns(it)
         if it.are_rows:
             return {}
         zero = it.start.constant(0.0, F32, ROWS_AT_ONCE)
@@ -148,7 +139,7 @@ class Shorts(Packing):
 
     def pack(self, it: Eight) -> dict[int, Value]:
         floats = it._replace(start=it.scratch, stride=ROWS_AT_ONCE)  # close together, so that they stay cached
-        _write_columns(floats)
+        it.write_columns(floats)
         zero = it.start.constant(0.0, F32, ROWS_AT_ONCE)
         floats.codes.store(floats.at(it.columns), zero.constant(0.0, F32, 3 * ROWS_AT_ONCE))
 
@@ -172,6 +163,95 @@ class Shorts(Packing):
         if it.are_rows:
             return {SCALE: length, SLACK: length * (error * (error + 2 * self._L)), NORM: least_norm}
         return {LENGTH: length, FACTOR: length * (-2 / self._L**2), BASE: least_norm}
+
+
+class Bytes(Packing):
+    """Rows and queries that are bytes already go in as they are, four to a word, and their keys are exact."""
+
+    centred, columns_per_word, packing_cost = False, 4, 0.12
+
+    def word_of(self, cells: Value, is_row: bool) -> Value:
+        return cells
+
+    def terms(self, total: Value, squares: Value, it: Eight) -> dict[int, Value]:
+        """From the sums of each row's cells and of their squares."""
+        return {}
+
+    def pack(self, it: Eight) -> dict[int, Value]:
+        lanes, zero = it.start.constant(list(range(32)), I8, 32), it.start.constant(0, I32, ROWS_AT_ONCE)
+
+        def transpose(column: Value) -> list[Value]:
+            it.prefetch_next(column)
+            inside = lanes < (it.columns - column).min(32)
+            cells = [inside.choose(row.load_near_end(column, 32), 0).view(I32) for row in it.rows]
+            it.store_transposed(column >> 2, cells)
+            return []
+
+        def finish(word: Value, total: Value, squares: Value) -> list[Value]:
+            cells = it.load(word, I32)
+            it.store(word, self.word_of(cells, it.are_rows))
+            even, odd = cells & 0x00FF00FF, cells >> 8 & 0x00FF00FF
+            return [
+                total + dot_shorts(even + odd, cells.like(0x00010001)),
+                squares + dot_shorts(even, even) + dot_shorts(odd, odd),
+            ]
+
+        loop(0, it.columns, 32, [], transpose)
+        total, squares = loop(0, it.columns + 3 >> 2, 1, [zero, zero], finish)
+        return self.terms(total, squares, it) | ({} if it.are_rows else {LENGTH: zero})
+
+
+class ByteSquares(Bytes):
+    """Euclidean distance. The instruction takes queries less 128, and on some CPUs rows too, which the terms undo."""
+
+    def word_of(self, cells: Value, is_row: bool) -> Value:
+        return cells if is_row and self.instructions.offset else (cells.view(I8) ^ 128).view(I32)
+
+    def step(self, totals: list[Value], rows: Value, query: Value, setting: Value) -> list[Value]:
+        return [self.instructions.dot(totals[0], rows, query)]
+
+    def _shortfall(self, total: Value, it: Eight) -> Value:
+        """This side's part of what the instruction's sum lacks to be the dot product."""
+        return total * 128 if it.are_rows else (total - (it.columns + 3 & -4) * 128) * (128 - self.instructions.offset)
+
+    def terms(self, total: Value, squares: Value, it: Eight) -> dict[int, Value]:
+        return {NORM if it.are_rows else BASE: squares - self._shortfall(total, it) * 2}
+
+    def score(self, totals: list[Value], row: Terms, query: Terms) -> Value:
+        return (row(NORM).view(I32) + query(BASE).view(I32) - totals[0] - totals[0]).to(F32)
+
+
+class ByteAngles(ByteSquares):
+    """Cosine distance, as the squared chord. It takes under a dozen roundings, each of a number below 2."""
+
+    def terms(self, total: Value, squares: Value, it: Eight) -> dict[int, Value]:
+        shrink, shortfall = squares.to(F32).like(1) / squares.to(F32).apply("sqrt"), self._shortfall(total, it)
+        return {NORM: shortfall, SCALE: shrink} if it.are_rows else {BASE: shortfall, FACTOR: shrink * -2}
+
+    def score(self, totals: list[Value], row: Terms, query: Terms) -> Value:
+        product = (totals[0] + row(NORM).view(I32) + query(BASE).view(I32)).to(F32)
+        return (product * row(SCALE)).apply("fmuladd", query(FACTOR), 2 - 2.0**-19)
+
+
+class ByteGaps(Bytes):
+    """Manhattan distance, as both sums less twice the sum of the smaller cells."""
+
+    cost = 2.0
+
+    def step(self, totals: list[Value], rows: Value, query: Value, setting: Value) -> list[Value]:
+        smaller = rows.view(I8).apply("umin", query.view(I8))
+        if not self.instructions.offset:
+            smaller ^= 128
+        return [self.instructions.dot(totals[0], smaller.view(I32), smaller.like(1).view(I32))]
+
+    def terms(self, total: Value, squares: Value, it: Eight) -> dict[int, Value]:
+        return (
+            {NORM: total}
+            if it.are_rows
+            else {BASE: total - (it.columns + 3 & -4) * (256 - 2 * self.instructions.offset)}
+        )
+
+    score = ByteSquares.score
 
 
 class PackedBits(Bits, Packing):
@@ -205,9 +285,11 @@ class PackedSets(Sets, PackedBits):
 
 
 @cache
-def packings_for(norm: str, instructions: InstructionSet) -> tuple[Packing, ...]:
+def packings_for(norm: str, onto_sphere: bool, are_bytes: bool, instructions: InstructionSet) -> tuple[Packing, ...]:
     """The packings that can screen under this norm: the most precise, and then any that is faster."""
     if norm in ("bits", "sets"):
         return (PackedBits(instructions) if norm == "bits" else PackedSets(instructions),)
+    if are_bytes and norm in ("squares", "gaps") and instructions.dot_lanes == I32:
+        return ((ByteAngles if onto_sphere else ByteSquares if norm == "squares" else ByteGaps)(instructions),)
     floats = {"codes": Labels, "weighted_codes": Labels, "present": Present}.get(norm, Floats)(instructions, norm)
     return (floats, Shorts(instructions)) if norm == "squares" else (floats,)

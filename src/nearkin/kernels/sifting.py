@@ -11,15 +11,16 @@ from typing import Any
 import numpy as np
 from numba import types
 
-from nearkin.kernels.bounding import SCRATCH_LINES, row_at, rows_at, scale_and_length
+from nearkin.kernels.bounding import row_at, rows_at, scale_and_length
 from nearkin.kernels.compiling import helper, kernel
 from nearkin.kernels.emitting import I32, Memory, Value, emitted, loop, repeat
-from nearkin.kernels.measuring import admitter, blank, measurer
+from nearkin.kernels.measuring import admitter, bench_needed, blank, measurer, tray_needed, tray_size
 from nearkin.kernels.shortlist import TINY_KEY, bound_on_rank
 
 _RUN = 64  # keys whose comparisons make one word
 TAKEN = 2**31 - 256  # above every float, with room for arithmetic
 _ANY = TAKEN - 1
+_CEILING, _WAITING = 5, 6  # from the end of a line, just before what `end_line` writes
 _FACTOR, _FLOOR, _EXPONENT, _ERROR, _ERROR_PER_LENGTH, _POWER, _GRAIN = range(7)
 
 
@@ -34,6 +35,11 @@ def sifting_rule(
 def line_length(rows: int) -> int:
     """Whole runs, and a cache line more, which keeps the lines from evicting each other."""
     return -(-rows // _RUN) * _RUN + 16
+
+
+def desk_needed(k: int, stride: int, trays: int = 0) -> int:
+    """Three lines as long as those of the keys, a bench, and with blocks a tray for each query of a batch."""
+    return 3 * stride // 2 + bench_needed(k) + (trays and trays + 1) * tray_needed(k)
 
 
 @emitted(types.int64)
@@ -118,6 +124,12 @@ def _highest_key(distance: float, scale: float, length: float, rule: np.ndarray)
     return np.float32(key * (1 + 2.0**-22) + TINY_KEY).view(np.int32) if key < 2.0**100 else _ANY
 
 
+@helper
+def _key_of_rank(keys: np.ndarray, size: int, rank: int, spare: np.ndarray) -> int:
+    """A key with at least `rank` keys at or below it, and not many more."""
+    return bound_on_rank(spare, 0, _group_minima(keys, size, 3 * rank, spare), rank, 1 + rank // 16)
+
+
 @cache
 def sifter(name: str, weighted: bool) -> Any:
     return sifter_with(measurer(name, weighted), f"{name}_{weighted}")
@@ -126,7 +138,7 @@ def sifter(name: str, weighted: bool) -> Any:
 def sifter_with(measure: Any, variant: str) -> Any:
     admit = admitter(measure)
 
-    @kernel(variant=variant)
+    @kernel(variant=variant, inner=True)
     def sift(
         data: Any,
         members: np.ndarray,
@@ -142,56 +154,72 @@ def sifter_with(measure: Any, variant: str) -> Any:
         rule: np.ndarray,
         keys: np.ndarray,
         stride: int,
-        bench: np.ndarray,
+        block: int,
+        desk: np.ndarray,
         distances: np.ndarray,
         rows: np.ndarray,
     ) -> int:
         """Add the members from `first` to `last` to the answers from `start` to `stop`, which may be `fresh`.
 
-        The queries' lines of keys follow the scratch lines. With no `rule` there are none, and it measures every row.
-        It returns how many pairs it measured.
+        With no `rule` there are no keys, and it measures every row. With a `block`, the queries first measure their
+        likely rows in turn, among so many at a time, which stay cached. It returns how many pairs it measured.
         """
-        k, count, measured = rows.shape[1], last - first, 0
-        found, coarse, spare = keys, keys[stride:], keys[2 * stride :]
-        for at in range(0 if len(rule) else count):
+        k, measured, found, bench = rows.shape[1], 0, desk.view(np.int32), desk[3 * stride // 2 :]
+        coarse, spare, first_rank = found[stride:], found[2 * stride :], k + 1 + k // 32
+        for at in range(0 if len(rule) else last - first):
             found[at] = row_at(members, first + at)
-        for query in range(start, stop):
-            line, kept, kept_rows = keys[(query - start + SCRATCH_LINES) * stride :], distances[query], rows[query]
-            radius, rank, done, size, passed = radii[query], k + 1 + k // 32, -1, 0, count
-            if fresh:
-                blank(kept, kept_rows)
-            elif kept[-1] == 0 and kept_rows[-1] < first:  # a later row loses a tie
-                continue
-            if len(rule):
-                size = _coarsen(line, count, coarse)
-            while done < _ANY:
-                top, most = _ANY, count
+        blocks = -((first - last) // block) if block and last - first > 2 * first_rank else 0
+        for query in range(stop - start if blocks else 0):
+            line = keys[query * stride :]
+            line[stride - _CEILING] = _key_of_rank(line, _coarsen(line, last - first, coarse), first_rank, spare)
+            line[stride - _WAITING] = 0
+        for turn in range(blocks + 1):
+            is_early = turn < blocks
+            begin = first + turn * block if is_early else first
+            count = min(block, last - begin) if is_early else last - first
+            for query in range(start, stop):
+                end, kept, kept_rows = (query - start + 1) * stride, distances[query], rows[query]
+                line, radius, rank, done, size = keys[end - stride + begin - first :], radii[query], first_rank, -1, 0
+                tray = bench[(query - start + 3) * tray_size(k) :] if blocks else bench
+                waiting = np.int64(keys[end - _WAITING] if blocks else 0)
+                if fresh and not turn:
+                    blank(kept, kept_rows)
+                if not count or (kept[-1] == 0 and kept_rows[-1] < begin and not waiting):  # a later row loses a tie
+                    continue
                 if len(rule):
-                    scale, length = scale_and_length(line, stride)
-                    top = later_top = _highest_key(min(radius, kept[-1]), scale, length, rule)
-                    if top <= done:
-                        break
-                    if rule[_GRAIN] or kept[-1] == 0:
-                        nearer = kept[-1] - 0.9 * rule[_GRAIN]
-                        later_top = _highest_key(nearer, scale, length, rule) if nearer > 0 else -1
-                    most = rank + rank // 4 + 8
-                    crowded, narrowed = top == _ANY and count > most, False
-                    while True:
-                        if crowded:
-                            source, extent = (coarse, size // 8) if size >= 32 * rank and done < 0 else (line, size)
-                            groups = _group_minima(source, extent, 3 * rank, spare)
-                            top = min(top, bound_on_rank(spare, 0, groups, rank, 1 + rank // 16))
-                            most, narrowed = 2 * rank + 16, True  # more are ties, which the earliest rows will win
-                        ties = members, first, kept_rows[-1], min(top, later_top)
-                        passed = _positions_within(line, coarse, size, top, most, *ties, spare, found)
-                        crowded = passed > most and not narrowed
-                        if not crowded:
+                    size = _coarsen(line, count, coarse)
+                while done < _ANY:
+                    top, passed, most = _ANY, count, count
+                    if len(rule):
+                        scale, length = scale_and_length(keys, end)
+                        top = later_top = _highest_key(min(radius, kept[-1]), scale, length, rule)
+                        top = min(top, keys[end - _CEILING]) if is_early else top
+                        if top <= done:
                             break
-                    for at in range(passed):
-                        line[np.uint32(found[at])], found[at] = TAKEN, row_at(members, first + found[at])
-                if passed:
-                    admit(data, found[:passed], queries, query, radius, weights, number, bench, kept, kept_rows)
-                done, rank, measured = top if passed <= most else done, 2 * rank, measured + passed
+                        if rule[_GRAIN] or kept[-1] == 0:
+                            nearer = kept[-1] - 0.9 * rule[_GRAIN]
+                            later_top = _highest_key(nearer, scale, length, rule) if nearer > 0 else -1
+                        most = rank + rank // 4 + 8
+                        crowded, narrowed = top == _ANY and count > most, False
+                        while True:
+                            if crowded:
+                                source, extent = (coarse, size // 8) if size >= 32 * rank and done < 0 else (line, size)
+                                top = min(top, _key_of_rank(source, extent, rank, spare))
+                                most, narrowed = 2 * rank + 16, True  # more are ties, which the earliest rows will win
+                            ties = members, begin, kept_rows[-1], min(top, later_top)
+                            passed = _positions_within(line, coarse, size, top, most, *ties, spare, found)
+                            crowded = passed > most and not narrowed
+                            if not crowded:
+                                break
+                        for at in range(passed):
+                            line[np.uint32(found[at])], found[at] = TAKEN, row_at(members, begin + found[at])
+                    waiting = admit(
+                        data, found[:passed], queries, query, radius, weights, number,
+                        tray, waiting, turn >= blocks - 1, bench, kept, kept_rows,
+                    )  # fmt: skip
+                    done, rank, measured = top if passed <= most else done, 2 * rank, measured + passed
+                if is_early:
+                    keys[end - _WAITING] = waiting
         return measured
 
     return sift

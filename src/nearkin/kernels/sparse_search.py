@@ -14,13 +14,16 @@ from functools import cache
 from typing import Any
 
 import numpy as np
+from numba import types
 
-from nearkin.kernels.bounding import SCRATCH_LINES, end_line
+from nearkin.kernels.bounding import end_line
 from nearkin.kernels.compiling import helper, kernel
-from nearkin.kernels.distances import of_one_pair
+from nearkin.kernels.distances import Pairs, formula_named, of_one_pair
+from nearkin.kernels.emitting import Memory, Value, emitted
 from nearkin.kernels.selection import precedes
 from nearkin.kernels.sifting import TAKEN, sifter_with
 from nearkin.kernels.sparse import Lists, add_overlaps, add_products, bits_of, zero
+from nearkin.kernels.teams import claimed, disband, muster, seat_of
 
 SQUARES, ANGLES, SETS, POWERS, MISMATCHES, WIDEST = range(6)
 
@@ -32,10 +35,11 @@ Side = tuple[Lists, np.ndarray, np.ndarray]
 Inverted = tuple[Lists, np.ndarray, np.ndarray, np.ndarray]
 # For the queries: their entries by posting list in float64, and those in rare and in common columns in float32.
 Probes = tuple[Lists, Lists, Lists]
-# Room to align a pair, where each lane ends and then the query whose shared columns are counted, and those counts.
+# Lines of zeros to write pairs on; where each lane ends, the query whose shared columns are counted, and the rows that
+# wait to be measured; and those counts.
 Scratch = tuple[np.ndarray, np.ndarray, np.ndarray]
 
-LANES = 8
+LANES, ROWS_IN_FULL = 8, 4
 _FLOOR = 2.0**-90
 _LONGEST_SCREENED = 1 << 20
 
@@ -145,53 +149,92 @@ def _distance_apart(kind: int, largest: float, other_largest: float) -> float:
     return widest if kind == WIDEST else np.float64(kind == ANGLES or widest > 0)
 
 
+@helper(inline=True)
+def _scatter(lists: Lists, line: int, factor: float, dense: np.ndarray) -> None:
+    for at in range(lists[0][line], lists[0][line + 1]):
+        dense[lists[1][at]] = lists[2][at] * factor
+
+
 @cache
-def sparse_nearest(name: str) -> Any:
-    """The kernel that answers the queries from `start` to `stop`, as an engine does."""
-    formula = of_one_pair(name)
+def sparse_nearest(name: str, weighted: bool, in_full: bool) -> Any:
+    """The kernel that answers the queries from `start` to `stop`, as an engine does.
+
+    To measure a pair, it aligns their entries or, where rows are not much wider than that, writes them out `in_full`.
+    """
+    of_aligned = of_one_pair(name)
+
+    @emitted(types.void)
+    def of_four(lines: Memory, weights: Memory, number: Value, into: Memory, at: Value) -> None:
+        query = lines.line(ROWS_IN_FULL)
+        query.size = weights.size  # the lines are padded
+        pairs = Pairs(query, [lines.line(row) for row in range(ROWS_IN_FULL)], weights, weighted)
+        into.store(at, formula_named(name)(pairs, number))
 
     @helper
     def measure(
         stored: tuple[int, Side, Lists], candidates: np.ndarray, at: int, asking: tuple[Side, Lists, Scratch],
-        query: int, weights: np.ndarray, number: float, worst: float, worst_row: int, room: int, keys: np.ndarray,
-        found: np.ndarray,
+        query: int, weights: np.ndarray, number: float, worst: float, worst_row: int, size: int, room: int,
+        keys: np.ndarray, found: np.ndarray,
     ) -> tuple[int, int]:  # fmt: skip
         """As `measurer`'s, for sparse rows."""
-        (kind, rows, postings), (queries, listed, (pair, ends, shared)), size = stored, asking, 0
+        (kind, rows, postings), (queries, listed, (lines, ends, shared)) = stored, asking
         # Rows that share nothing with the query may all be tied, and then need no formula.
         if ends[LANES] != query and (kind == WIDEST or (kind in (ANGLES, SETS) and 1 <= worst < np.inf)):
             zero(shared, len(shared))
             add_overlaps(listed, query, postings, shared)
             ends[LANES] = query
         while at < len(candidates) and size < room:
-            row, at = candidates[at], at + 1
-            if ends[LANES] == query and not shared[row]:
-                distance = _distance_apart(kind, queries[1][query], rows[1][row])
-            else:
-                width = _align(queries[0], query, rows[0], row, weights, pair, ends)
-                distance = formula(pair[0, :width], pair[1, :width], pair[2:], number)
-                zero(pair[0], width)
-                zero(pair[1], width)
-            keys[size], found[size] = distance, row
-            size += precedes(distance, row, worst, worst_row)
+            waiting = 0
+            while at < len(candidates) and size < room and waiting < (ROWS_IN_FULL if in_full else 1):
+                row, at = np.uint32(candidates[at]), at + 1
+                if ends[LANES] == query and not shared[row]:
+                    keys[size], found[size] = _distance_apart(kind, queries[1][query], rows[1][row]), row
+                    size += precedes(keys[size], row, worst, worst_row)
+                else:
+                    ends[LANES + 1 + waiting], waiting = row, waiting + 1
+            if in_full and waiting:
+                for line in range(waiting):
+                    _scatter(rows[0], ends[LANES + 1 + line], 1.0, lines[line])
+                of_four(lines, weights, number, keys, size)
+                for line in range(waiting):
+                    _scatter(rows[0], ends[LANES + 1 + line], 0.0, lines[line])
+            if not in_full and waiting:
+                width = _align(queries[0], query, rows[0], ends[LANES + 1], weights[0], lines, ends)
+                keys[size] = of_aligned(lines[0, :width], lines[1, :width], lines[2:], number)
+                zero(lines[0], width)
+                zero(lines[1], width)
+            first = size
+            for line in range(waiting):
+                keys[size], found[size] = keys[first + line], ends[LANES + 1 + line]
+                size += precedes(keys[size], found[size], worst, worst_row)
         return at, size
 
-    sift = sifter_with(measure, f"sparse_{name}")
+    variant = f"{name}_{weighted}_{in_full}"
+    sift = sifter_with(measure, f"sparse_{variant}")
 
-    @kernel(variant=name)
+    @kernel(variant=variant)
     def search(
         units: Units, weights: np.ndarray, number: float, rule: np.ndarray, queries: Side, probes: Probes, start: int,
-        stop: int, radii: np.ndarray, rows: Side, inverted: Inverted, barred: np.ndarray, scratch: Scratch,
-        keys: np.ndarray, bench: np.ndarray, distances: np.ndarray, found: np.ndarray,
-    ) -> None:  # fmt: skip
-        count, stride = len(barred), len(keys) // (SCRATCH_LINES + 1)
+        stop: int, radii: np.ndarray, rows: Side, inverted: Inverted, barred: np.ndarray, scratches: Scratch,
+        all_keys: np.ndarray, desks: np.ndarray, distances: np.ndarray, found: np.ndarray, crew: int,
+    ) -> int:  # fmt: skip
+        """The scratch, keys and desks have a line for each seat."""
+        team, count = muster(crew), len(barred)
+        seat = seat_of(team)
+        keys, scratch = all_keys[seat], (scratches[0][seat], scratches[1][seat], scratches[2][seat])
         stored, asking = (units[0], rows, inverted[0]), (queries, probes[0], scratch)
-        for query in range(start, stop):
-            _bound_rows(units, queries, probes, query, rows, inverted, barred, keys[SCRATCH_LINES * stride :][:count])
+        for task in claimed(team, stop - start):
+            query = start + task
+            _bound_rows(units, queries, probes, query, rows, inverted, barred, keys[:count])
             end_line(keys, len(keys), units[2] * (1 + _margin(queries, query)) ** (1 / units[3]), 0.0)
+            if in_full:
+                _scatter(queries[0], query, 1.0, scratch[0][ROWS_IN_FULL])
             sift(
                 stored, keys[:0], 0, count, True, asking, query, query + 1, radii,
-                weights, number, rule, keys, stride, bench, distances, found,
+                weights, number, rule, keys, len(keys), 0, desks[seat], distances, found,
             )  # fmt: skip
+            if in_full:
+                _scatter(queries[0], query, 0.0, scratch[0][ROWS_IN_FULL])
+        return disband(crew, team, 0)
 
     return search

@@ -67,10 +67,10 @@ class Tile:
     def score(self, totals: list[Value], row: Terms, query: Terms) -> Value:
         return totals[0].to(F32)
 
-    def scores(self, it: Operands) -> list[Value]:
-        """Each query's scores in turn, a vector of rows at a time."""
+    def scores(self, it: Operands, queries: int) -> list[Value]:
+        """The scores of each of the first `queries` in turn, a vector of rows at a time."""
         vectors, per_pair = range(self.instructions.vectors), self.totals_per_pair
-        pairs = [(query, vector) for query in range(self.queries) for vector in vectors]
+        pairs = [(query, vector) for query in range(queries) for vector in vectors]
         first, zero = it.words.like(0), it.words.constant(0, I32, self.instructions.lanes)
 
         def add_word(word: Value, *totals: Value) -> list[Value]:
@@ -131,9 +131,8 @@ class Tile:
         def bias(query: int, span: Value) -> Value:
             return biases.load((slot + query) * biases.size + span)
 
-        found = self.scores(
-            Operands(codes.size / (self.block_rows * size), rows, query_word, row_term, query_term, bias)
-        )
+        operands = Operands(codes.size / (self.block_rows * size), rows, query_word, row_term, query_term, bias)
+        found = self.scores(operands, self.queries)
         passed = [score <= query_term(at // vectors, GATE) for at, score in enumerate(found)]
         any_passed = reduce(operator.or_, passed).any()
 

@@ -6,30 +6,55 @@ import numpy as np
 from numba import types
 
 from nearkin.kernels.compiling import kernel
-from nearkin.kernels.distances import AXES_AT_ONCE, Pairs, along_axes, manhattan
-from nearkin.kernels.emitting import Memory, Value, emitted, loop
+from nearkin.kernels.distances import AXES_AT_ONCE, Pairs, along_axes, least_apart, manhattan
+from nearkin.kernels.emitting import F64, Memory, Value, emitted, loop
+from nearkin.kernels.teams import claimed, disband, muster
+
+_ROWS_AT_ONCE = 6
+
+
+@emitted(types.float64)
+def _size(row: Memory, centre: Memory, sizes: Memory) -> Value:
+    return manhattan(Pairs(centre, [row], sizes), centre.size.to(F64)).lane(0)
 
 
 @emitted(types.void)
-def _whiten_four(
-    data: Memory, first: Value, last: Value, centre: Memory, axes: Memory, errors: Memory, most: Value, into: Memory
-) -> None:
-    rows = [(first + at).min(last) for at in range(4)]
-    pairs = Pairs(centre, list(map(data.line, rows)), axes)
-    error = manhattan(pairs._replace(weights=errors), most)
+def _turn(axes: Memory, columns: Value, first: Value, last: Value, rows: Memory) -> None:
+    """In place, because no axis draws on the columns before its own."""
+    lines = [rows.line((first + at).min(last)) for at in range(_ROWS_AT_ONCE)]
 
     def write(axis: Value) -> list[Value]:
-        for at, along in enumerate(along_axes(pairs, axis)):
-            into.line(rows[at]).store(axis, (error.lane(at) <= most).choose(along, math.nan))
+        for line, along in zip(lines, along_axes(axes, axis, columns, [line.load for line in lines]), strict=True):
+            line.store(axis, along)
         return []
 
-    loop(0, data.size, AXES_AT_ONCE, [], write)
+    loop(0, columns, AXES_AT_ONCE, [], write)
 
 
 @kernel(variant="any")
 def whiten(
-    data: np.ndarray, centre: np.ndarray, axes: np.ndarray, errors: np.ndarray, most: float, into: np.ndarray
-) -> None:
-    """A row becomes NaN where its gaps from the centre, each times its column's error, add up to more than `most`."""
-    for first in range(0, len(data), 4):
-        _whiten_four(data, first, len(data) - 1, centre, axes, errors, most, into)
+    data: np.ndarray, centre: np.ndarray, axes: np.ndarray, sizes: np.ndarray, most: float, into: np.ndarray, crew: int
+) -> int:
+    """A row becomes NaN where its gaps from the centre, each times its column's size, add up to more than `most`.
+
+    It returns how many did.
+    """
+    team, strays = muster(crew), 0
+    for task in claimed(team, -(-len(data) // _ROWS_AT_ONCE)):
+        first, last = task * _ROWS_AT_ONCE, min(task * _ROWS_AT_ONCE + _ROWS_AT_ONCE, len(data))
+        for row in range(first, last):
+            is_stray = not _size(data[row], centre, sizes) <= most
+            strays += is_stray
+            for column in range(len(centre)):
+                into[row, column] = math.nan if is_stray else data[row, column] - centre[column]
+        _turn(axes, len(centre), first, last - 1, into)
+    return disband(crew, team, strays)
+
+
+_least_apart = emitted(types.float64)(least_apart)
+
+
+@kernel(variant="any")
+def find_least_apart(queries: np.ndarray, axes: np.ndarray, into: np.ndarray) -> None:
+    for query in range(len(queries)):
+        into[query] = _least_apart(queries[query], axes)

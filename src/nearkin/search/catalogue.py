@@ -9,6 +9,7 @@ import numpy as np
 from nearkin.errors import InputError
 from nearkin.search import metrics
 from nearkin.search.inputs import LARGEST
+from nearkin.search.mahalanobis import Mahalanobis
 from nearkin.search.metrics import CallersOwn, Foreign, Metric, Precomputed, as_parameter
 
 _BY_NAME: dict[str, type[Metric]] = {
@@ -18,7 +19,7 @@ _BY_NAME: dict[str, type[Metric]] = {
     "chebyshev": metrics.Chebyshev,
     "minkowski": metrics.Minkowski,
     "seuclidean": metrics.StandardisedEuclidean,
-    "mahalanobis": metrics.Mahalanobis,
+    "mahalanobis": Mahalanobis,
     "cosine": metrics.Cosine,
     "correlation": metrics.Correlation,
     "haversine": metrics.Haversine,
@@ -37,7 +38,12 @@ SCIPY_METRICS = (
 
 
 def make_metric(
-    name: Any, data: Any, p: float | None, feature_weights: Any, parameters: dict[str, Any] | None
+    name: Any,
+    data: Any,
+    p: float | None,
+    feature_weights: Any,
+    parameters: dict[str, Any] | None,
+    threads: int | None = None,
 ) -> Metric:
     """The metric that these settings name. What it must estimate, it estimates from `data`."""
     if (
@@ -72,6 +78,8 @@ def make_metric(
     kind = _BY_NAME[name]
     for unknown in parameters.keys() - kind.parameter_names:
         raise InputError(f"The metric {name} takes no parameter {unknown!r}. Remove it from metric_params.")
+    if kind.estimates:
+        parameters["threads"] = threads
     return kind(data, _as_weights(feature_weights, data, kind, name), **parameters)
 
 

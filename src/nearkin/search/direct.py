@@ -4,132 +4,114 @@ It serves small jobs, a few queries on many rows, the metrics that no other scre
 coarser screen lets too much pass. Where bounds would not pay, or the metric has none, it measures every pair.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
 from nearkin.kernels import instructions
+from nearkin.kernels.direct import bounder_address, search_directly, sifter_address
 from nearkin.kernels.sifting import sifter
-from nearkin.search.engine import NO_ROWS, Answers, aligned, merged
-from nearkin.search.pacing import SPARE_SIZES, Pace, pace_for
+from nearkin.kernels.teams import ALONE
+from nearkin.search.crew import crew_for, seats_in
+from nearkin.search.engine import NO_ROWS, Answers, aligned
+from nearkin.search.pacing import Pace, pace_for, work_for
 from nearkin.search.stock import Stock
 from nearkin.threads import checkpoint, even_size, run, slices, thread_count
 
-_NO_RULE = np.zeros(0)
-_MOST_QUERIES_PER_TASK = 2048
+_UNSCREENED = None, np.zeros((0, 0)), 0.0, np.zeros(0), 0.0, np.zeros(0)
+_LONG_CYCLES = 1 << 26
+_LEAST_QUERIES_PER_TASK, _MOST_QUERIES_PER_TASK = 96, 2048
 _MOST_CELLS_PER_TASK = 1 << 19
-
-
-class _Scratch(NamedTuple):
-    room: np.ndarray
-    keys: np.ndarray
-    bench: np.ndarray
-
-    @classmethod
-    def of_sizes(cls, room: int, keys: int, bench: int) -> "_Scratch":
-        return cls(aligned((room,), np.float32), aligned((keys,), np.int32), np.empty(bench, np.int64))
-
+_SPARE_SIZE = 1 << 19
 
 # Fresh pages cost more than a small search, so scratch of one size is kept for the next.
-_spare_scratch: list[_Scratch] = []
+_spare_scratch: list[np.ndarray] = []
 
 
 class Direct:
     def __init__(self, stock: Stock) -> None:
-        self.stock, self._rows, geometry = stock, len(stock), stock.geometry
-        screen = geometry.screen if geometry else None
-        self._work = screen, instructions.chosen(), stock.data.shape[1], stock.metric.cost
-
-    def pace(self, queries: int, k: int) -> Pace:
-        return pace_for(self._work, self._rows, queries, k)
+        data, metric, geometry = stock.data, stock.metric, stock.geometry
+        self.stock, self.rows = stock, len(data if stock.members is None else stock.members)
+        screen, measuring = (
+            geometry and geometry.screen,
+            (metric.formula, metric.weighted, metric.takes_bytes, metric.cost),
+        )
+        self.work = work_for(screen, instructions.chosen(), *measuring, data.shape[1], data.dtype)
 
     def nearest(
         self, queries: np.ndarray, k: int, radii: np.ndarray, allowed: np.ndarray | None, pace: Pace | None = None
     ) -> Answers:
         stock, count = self.stock, len(queries)
         members = stock.members if allowed is None else stock.among(allowed)
-        rows, members = (self._rows, NO_ROWS) if members is None else (len(members), members)
+        rows, members = (self.rows, NO_ROWS) if members is None else (len(members), members)
         if not rows:
             return Answers.blank(count, k)
-        if pace is None or rows < self._rows:
-            pace = pace_for(self._work, rows, count, k)
-        if pace.shares == 1:
-            return self._search(pace, members, 0, rows, queries, radii, Answers.unwritten(count, k))
-        return self._shared_out(pace, members, rows, queries, k, radii)
-
-    def _shared_out(
-        self, pace: Pace, members: np.ndarray, rows: int, queries: np.ndarray, k: int, radii: np.ndarray
-    ) -> Answers:
-        count, shares = len(queries), min(pace.shares, thread_count(self.stock.threads))
-
-        def search(some: slice, part: slice, into: Answers) -> Answers:
-            own = pace_for(self._work, part.stop - part.start, some.stop - some.start, k)
-            return self._search(own, members, part.start, part.stop, queries[some], radii[some], into)
-
-        most = min(_MOST_QUERIES_PER_TASK, max(96, _MOST_CELLS_PER_TASK // queries.shape[1]))
-        if pace.shares_rows and count <= most:
-            runs = slices(rows, -(-rows // shares))
-            return merged(run(lambda part: search(slice(0, count), part, Answers.unwritten(count, k)), runs, shares))
-        distances, found = answers = Answers.unwritten(count, k)
-        batches = slices(count, even_size(count, most, shares))
-        run(
-            lambda some: search(some, slice(0, rows), Answers(distances[some], found[some])),
-            batches,
-            shares,
-            "Searching",
-        )
+        if pace is None or rows < self.rows:
+            pace = pace_for(self.work, rows, count, queries.dtype, k, 1)
+        answers, crew = Answers.unwritten(count, k), ALONE
+        if pace.cost > _LONG_CYCLES and count > (most := _queries_per_task(pace, queries.shape[1])):
+            self._in_tasks(members, rows, queries, radii, answers, most)
+            return answers
+        if pace.pays_to_share and (crew := crew_for(pace.cost, stock.threads)):
+            pace = pace_for(self.work, rows, count, queries.dtype, k, seats_in(crew))
+        self._search(pace, members, queries, radii, answers, crew)
         return answers
 
+    def _in_tasks(
+        self, members: np.ndarray, rows: int, queries: np.ndarray, radii: np.ndarray, answers: Answers, most: int
+    ) -> None:
+        def search(some: slice) -> None:
+            pace = pace_for(self.work, rows, some.stop - some.start, queries.dtype, answers.rows.shape[1], 1)
+            self._search(pace, members, queries[some], radii[some], Answers(*(part[some] for part in answers)), ALONE)
+
+        threads = thread_count(self.stock.threads)
+        run(search, slices(len(queries), even_size(len(queries), most, threads)), threads, "Searching")
+
     def _search(
-        self,
-        pace: Pace,
-        members: np.ndarray,
-        begin: int,
-        end: int,
-        queries: np.ndarray,
-        radii: np.ndarray,
-        into: Answers,
-    ) -> Answers:
-        data, metric, geometry = self.stock.data, self.stock.metric, self.stock.geometry
-        exact, (distances, rows) = metric.exact(queries, data), into
-        sift, count = sifter(*metric.formula_for(exact)), len(exact)
-        room, keys, bench = scratch = _borrow_scratch(pace)
-        bound, batch, kept, stride, rule = pace.bound, pace.batch, pace.keeps_packed, pace.stride, _NO_RULE
-        if bound:
-            prepare, rule = geometry.prepare, geometry.rule
-            probes = prepare(exact) if prepare else exact
-        for offset in pace.offsets:
-            first, packed = begin + offset, False
-            last = min(first + pace.run, end)
-            source = data, members, first, last
-            if bound and prepare:
-                source = (
-                    prepare(data[members[first:last] if len(members) else slice(first, last)]),
-                    NO_ROWS,
-                    0,
-                    last - first,
-                )
-            for start in range(0, count, batch):
-                stop = min(start + batch, count)
-                if bound:
-                    bound(*source, packed, kept, probes, start, stop, *geometry.arguments, room, keys, stride)
-                measured = sift(
-                    data, members, first, last, not offset, exact, start, stop, radii,
-                    metric.weights, metric.number, rule, keys, stride, bench, distances, rows,
-                )  # fmt: skip
-                packed = kept
-                if measured > pace.most_measured and bound is not pace.finer:  # the rows are too close for 16 bits
-                    bound, packed = pace.finer, False
-                checkpoint()
-        if pace.fits_spare:
+        self, pace: Pace, members: np.ndarray, queries: np.ndarray, radii: np.ndarray, into: Answers, crew: int
+    ) -> None:
+        stock, (distances, rows) = self.stock, into
+        data, metric = stock.data, stock.metric
+        probes = exact = metric.exact(queries, data)
+        prepare, sphere_weights, total_weight, stretch, power, rule = (
+            stock.geometry.arguments if pace.bound else _UNSCREENED
+        )
+        if prepare:
+            probes = prepare(exact, stock.threads)
+        bound, finer, sift = pace.addresses or self._compile(pace, exact, probes)
+        scratch = _borrow_scratch(crew, pace.scratch)
+        for first, last in pace.slabs:
+            prepared = data
+            if prepare:
+                prepared = prepare(data[members[first:last] if len(members) else slice(first, last)], stock.threads)
+            search_directly(
+                data, members, first, last, prepared, exact, probes, radii, metric.weights, metric.number,
+                sphere_weights, total_weight, stretch, power, rule, pace.plan, bound, finer, sift, scratch,
+                distances, rows, crew,
+            )  # fmt: skip
+            checkpoint()
+        if pace.scratch <= _SPARE_SIZE:
             _spare_scratch.append(scratch)
-        return into
+
+    def _compile(self, pace: Pace, exact: np.ndarray, probes: np.ndarray) -> tuple[int, int, int]:
+        stock = self.stock
+        bounded = probes.dtype if pace.bound and stock.geometry.prepare else stock.data.dtype
+        bound, finer = (
+            bounder_address(each, bounded, probes.dtype) if each else 0 for each in (pace.bound, pace.finer)
+        )
+        sift = sifter_address(sifter(stock.metric.formula, stock.metric.reads_weights), stock.data.dtype, exact.dtype)
+        pace.addresses = bound, finer, sift
+        return pace.addresses
 
 
-def _borrow_scratch(pace: Pace) -> _Scratch:
-    if not pace.fits_spare:
-        return _Scratch.of_sizes(*pace.sizes)
+def _queries_per_task(pace: Pace, columns: int) -> int:
+    most = max(_LEAST_QUERIES_PER_TASK, min(_MOST_QUERIES_PER_TASK, _MOST_CELLS_PER_TASK // columns))
+    return min(most, pace.most_queries)
+
+
+def _borrow_scratch(crew: int, size: int) -> np.ndarray:
+    seats = seats_in(crew) if crew else 1
     try:
-        return _spare_scratch.pop()
+        if size <= _SPARE_SIZE and len(scratch := _spare_scratch.pop()) >= seats:
+            return scratch
     except IndexError:
-        return _Scratch.of_sizes(*SPARE_SIZES)
+        pass
+    return aligned((seats, max(size, _SPARE_SIZE)), np.int64)

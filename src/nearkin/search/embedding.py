@@ -39,7 +39,7 @@ class Embedding:
         """
         geometry = self._geometry
         if geometry.prepare:
-            data, rows = geometry.prepare(data[rows]), np.arange(len(rows))
+            data, rows = geometry.prepare(data[rows], 1), np.arange(len(rows))
         vectors, lengths = np.empty((len(rows), width or geometry.columns)), np.empty(len(rows))
         embed_rows(data, rows, *geometry.sphere, self._centre, self._stretch, self._farthest, vectors, lengths)
         return vectors, lengths

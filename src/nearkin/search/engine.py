@@ -72,7 +72,7 @@ def as_mask(allowed: np.ndarray | None) -> np.ndarray:
     return _EVERY_ROW if allowed is None else allowed
 
 
-def aligned(shape: tuple[int, ...], dtype: type) -> np.ndarray:
+def aligned(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
     """An empty array that starts on a cache line, so that no vector load straddles two."""
     raw = np.empty(math.prod(shape) * np.dtype(dtype).itemsize + 64, np.uint8)
     return np.ndarray(shape, dtype, raw, -raw.ctypes.data % 64)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nearkin.kernels.bounding import Shaping
 from nearkin.kernels.norms import ROUNDING_PER_LENGTH, key_error
 from nearkin.kernels.sifting import sifting_rule
 
@@ -31,8 +32,7 @@ class Screen(NamedTuple):
 
     norm: str
     columns: int
-    is_stretched: bool
-    is_sphere: bool
+    shaping: Shaping
     preparing_cost: float
 
 
@@ -53,7 +53,7 @@ class Geometry:
         power: float,
         stretch: np.ndarray | None = None,
         *,
-        prepare: Callable[[np.ndarray], np.ndarray] | None = None,
+        prepare: Callable[[np.ndarray, int | None], np.ndarray] | None = None,
         preparing_cost: float = 0.0,
         sphere: tuple[np.ndarray, float] | None = None,
         span: Span | None = None,
@@ -65,8 +65,8 @@ class Geometry:
         self.has_labels = norm in _LABEL_NORMS
         # Labels are compared, not subtracted. Scaling up from one shared column to all multiplies any error.
         self.error_per_length = 0.0 if self.has_labels else columns**0.5 if norm == "present" else 1.0
-        is_stretched = bool(sphere) or not (stretch is None or self.has_labels)
-        self.screen = Screen(norm, columns, is_stretched, bool(sphere), preparing_cost)
-        self.arguments = *self.sphere, self.stretch, self.power  # of the bounding kernel
+        shaping = Shaping(not (stretch is None or self.has_labels), bool(sphere), bool(sphere and sphere[1] < np.inf))
+        self.screen = Screen(norm, columns, shaping, preparing_cost)
         errors = key_error(norm, columns) + 2.0**-30, ROUNDING_PER_LENGTH * self.error_per_length
-        self.rule = sifting_rule(self.span, *errors, power, grain)
+        rule = sifting_rule(self.span, *errors, power, grain)
+        self.arguments = prepare, *self.sphere, self.stretch, self.power, rule  # of the direct search

@@ -93,7 +93,7 @@ class Index:
             copy_as = None if on_disk else inputs.stored_dtype(matrix, name == "hamming")
             gaps = name in ("nan_euclidean", "gower") or callable(metric)
             matrix = inputs.checked(matrix, "data", gaps=gaps, copy_as=copy_as, threads=threads)
-        self._metric = make_metric(metric, matrix, p, feature_weights, metric_params)
+        self._metric = make_metric(metric, matrix, p, feature_weights, metric_params, threads)
         first = self._sharded(matrix, "data") if self.on_cluster else self._first_segment(matrix, on_disk)
         self._segments: tuple[Segment, ...] = (first,)
         self._issued = count

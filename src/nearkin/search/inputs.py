@@ -13,15 +13,21 @@ import numpy as np
 
 from nearkin.errors import InputError
 from nearkin.forks import require_convertible
-from nearkin.kernels.checking import are_within
-from nearkin.threads import even_size, run, slices, thread_count
+from nearkin.kernels.checking import count_faults
+from nearkin.kernels.teams import ALONE
+from nearkin.search.crew import crew_for
+from nearkin.search.engine import aligned
+from nearkin.threads import run, slices
 
 LARGEST = 1e150  # sums of squared differences stay inside float64
 LARGEST_WHOLE_FLOAT = 2**53
 _LONGEST_SPARSE_SIDE = 2**31 - 1
 _FLOATS = np.dtype(np.float32), np.dtype(np.float64)
-_BYTES_PER_TASK = 1 << 22
-_BYTES_WORTH_A_THREAD = 1 << 20
+_STORED = {np.dtype(bool): np.dtype(np.uint8)} | {each: each for each in (np.dtype(np.uint8), *_FLOATS)}
+_BYTES_PER_TASK = 1 << 21
+_BYTES_AT_ONCE = 1 << 25
+_BYTES_WORTH_ALIGNING = 1 << 17
+_BYTES_WORTH_A_CREW = 1 << 19
 
 
 def is_sparse(values: Any) -> bool:
@@ -168,6 +174,12 @@ def stored_dtype(matrix: np.ndarray, whole_codes: bool) -> np.dtype:
     return np.dtype(np.int64) if whole_codes and has_huge_codes(matrix) else _narrowest_for(matrix.dtype)
 
 
+def for_kernels(rows: np.ndarray) -> np.ndarray:
+    """In a type and layout for which kernels are compiled, and copied only if need be."""
+    dtype = _narrowest_for(rows.dtype)
+    return rows if rows.flags.carray and rows.dtype == dtype else rows.astype(dtype, order="C")
+
+
 def has_huge_codes(values: Any) -> bool:
     may_be_huge = values.dtype.kind in "iu" and values.dtype.itemsize == 8 and values.size > 0
     return may_be_huge and max(int(values.max()), -int(values.min())) > LARGEST_WHOLE_FLOAT
@@ -181,21 +193,22 @@ def _narrowest_for(dtype: np.dtype) -> np.dtype:
 def checked(matrix: Any, what: str, *, gaps: bool, copy_as: np.dtype | None = None, threads: int | None = None) -> Any:
     """Refuse infinity, huge values and, unless `gaps` are allowed, NaN. With `copy_as`, return a copy of that type."""
     if not isinstance(matrix, np.ndarray):
-        values = matrix.data[None]
-        if not _pass_quickly(values, None) and (at := _first_fault(values, gaps)) is not None:
+        if _has_faults(matrix.data[None], None, gaps, threads):
+            at = _first_fault(matrix.data, gaps)
             _refuse(matrix.data[at], int(np.searchsorted(matrix.indptr, at, "right")) - 1, matrix.indices[at], what)
         return matrix if copy_as is None else _sparse_copy(matrix)
-    copy = None if copy_as is None else np.empty(matrix.shape, copy_as)
-    if matrix.nbytes < 2 * _BYTES_WORTH_A_THREAD:
-        _check_rows(matrix, copy, 0, what, gaps)
+    size = matrix.nbytes
+    copy = None if copy_as is None else (aligned if size > _BYTES_WORTH_ALIGNING else np.empty)(matrix.shape, copy_as)
+    if size <= _BYTES_PER_TASK or (size <= _BYTES_AT_ONCE and _is_ready(matrix, copy)):
+        if _has_faults(matrix, copy, gaps, threads):
+            _refuse_first(matrix, 0, what, gaps)
     elif copy is not None or matrix.dtype.kind == "f":
-        shares = min(thread_count(threads), matrix.nbytes // _BYTES_WORTH_A_THREAD)
-        parts = slices(len(matrix), even_size(len(matrix), max(1, _BYTES_PER_TASK // matrix[0].nbytes), shares))
-        run(
-            lambda part: _check_rows(matrix[part], copy if copy is None else copy[part], part.start, what, gaps),
-            parts,
-            shares,
-        )
+
+        def check(part: slice) -> None:
+            if _has_faults(matrix[part], copy if copy is None else copy[part], gaps, 1):
+                _refuse_first(matrix[part], part.start, what, gaps)
+
+        run(check, slices(len(matrix), max(1, _BYTES_PER_TASK // matrix[0].nbytes)), threads)
     return matrix if copy is None else copy
 
 
@@ -205,34 +218,38 @@ def _sparse_copy(matrix: Any) -> Any:
     return csr_array((matrix.data.copy(), matrix.indices.copy(), matrix.indptr.copy()), shape=matrix.shape)
 
 
-def _check_rows(rows: np.ndarray, copy: np.ndarray | None, first: int, what: str, gaps: bool) -> None:
-    if not _pass_quickly(rows, copy) and (at := _first_fault(rows, gaps)) is not None:
-        row, column = divmod(at, rows.shape[1])
-        _refuse(rows[row, column], first + row, column, what)
+def _is_ready(rows: np.ndarray, copy: np.ndarray | None) -> bool:
+    """Whether the kernel can read these rows as they are."""
+    return rows.flags.carray and (rows.dtype in _FLOATS if copy is None else _STORED.get(rows.dtype) is copy.dtype)
 
 
-def _pass_quickly(rows: np.ndarray, copy: np.ndarray | None) -> bool:
-    """Fill the copy, and say whether all values are finite and small enough."""
-    dtype = rows.dtype
-    if dtype.kind != "f":
-        if copy is not None and dtype.kind == "b":
-            np.not_equal(rows.view(np.uint8), 0, out=copy.view(bool))  # far sooner than a cast. True may be any byte
-        elif copy is not None:
-            copy[:] = rows
-        return True
-    if dtype not in _FLOATS or (copy is not None and dtype != copy.dtype) or not rows.flags.carray:
-        converted = np.empty(rows.shape, _narrowest_for(dtype)) if copy is None else copy
+def _has_faults(rows: np.ndarray, copy: np.ndarray | None, gaps: bool, threads: int | None) -> bool:
+    """It also fills the copy."""
+    kind, largest = rows.dtype.kind, LARGEST
+    if kind != "f":
+        if copy is None:
+            return False
+        largest = 1.0 if kind == "b" else 255.0  # True may be any byte
+    if not _is_ready(rows, copy):
+        converted = np.empty(rows.shape, _narrowest_for(rows.dtype)) if copy is None else copy
         with np.errstate(over="ignore"):
             converted[:] = rows
+        if kind != "f":
+            return False
         rows = converted
-    return are_within(rows, LARGEST, rows if copy is None else copy)
+    elif kind == "b":
+        rows = rows.view(np.uint8)
+    crew = ALONE if rows.nbytes < _BYTES_WORTH_A_CREW else crew_for(rows.nbytes / 12, threads)
+    return count_faults(rows, largest, gaps, rows if copy is None else copy, crew) > 0
 
 
-def _first_fault(values: np.ndarray, gaps: bool) -> int | None:
-    faults = np.abs(values) > np.float64(LARGEST)
-    if not gaps:
-        faults |= np.isnan(values)
-    return int(faults.argmax()) if faults.any() else None
+def _first_fault(values: np.ndarray, gaps: bool) -> int:
+    return int((np.abs(values) > np.float64(LARGEST) if gaps else ~(np.abs(values) <= np.float64(LARGEST))).argmax())
+
+
+def _refuse_first(rows: np.ndarray, first: int, what: str, gaps: bool) -> None:
+    row, column = divmod(_first_fault(rows, gaps), rows.shape[1])
+    _refuse(rows[row, column], first + row, column, what)
 
 
 def _refuse(value: float, row: int, column: int, what: str) -> None:

@@ -1,4 +1,4 @@
-"""The metrics. Each is one class here, and one formula of the same name in `kernels/distances.py`.
+"""The metrics. Each is a class, here or in `mahalanobis.py`, and a formula in `kernels/distances.py`.
 
 A metric that gives a `Geometry` can be screened and pruned. Any other is measured row by row.
 """
@@ -10,17 +10,18 @@ from typing import Any, ClassVar
 import numpy as np
 
 from nearkin.errors import InputError
-from nearkin.kernels.distances import AXES_AT_ONCE
-from nearkin.kernels.globe import onto_globe
-from nearkin.kernels.whitening import whiten
+from nearkin.kernels.distances import BYTE_COLUMNS, BYTE_FORMULAS
+from nearkin.kernels.globe import first_off_globe, onto_globe
+from nearkin.search.crew import crew_for
+from nearkin.search.engine import aligned
 from nearkin.search.geometry import Geometry, Span
-from nearkin.search.inputs import LARGEST, has_huge_codes, is_sparse
+from nearkin.search.inputs import LARGEST, for_kernels, has_huge_codes, is_sparse
 from nearkin.search.moments import spread
-from nearkin.search.sampling import sample_of
 from nearkin.threads import slices
 
-_ROUNDING = 2.0**-52
-_SMALLEST = 1 / LARGEST
+ROUNDING = 2.0**-52
+SMALLEST = 1 / LARGEST
+_CELLS_WORTH_ALIGNING = 1 << 13
 
 
 class Metric:
@@ -30,6 +31,7 @@ class Metric:
     cost = 0.42  # in CPU cycles, of measuring one column
     takes_weights: ClassVar[bool] = True
     takes_gaps: ClassVar[bool] = False
+    estimates: ClassVar[bool] = False  # from the data, for which it takes `threads`
     parameter_names: ClassVar[tuple[str, ...]] = ()
 
     def __init__(self, data: Any, feature_weights: np.ndarray | None, **parameters: Any) -> None:
@@ -37,6 +39,8 @@ class Metric:
         self.columns = data.shape[1]
         self.weights = np.ones((1, self.columns)) if feature_weights is None else feature_weights[None]
         self.number = float(self.weights.sum())
+        self.reads_weights = self.weighted or self.formula in ("mahalanobis", "gower")
+        self.takes_bytes = self.formula in BYTE_FORMULAS and self.columns in BYTE_COLUMNS and not self.weighted
         self.parameters = parameters  # as given or estimated: enough to make this metric again
 
     def check(self, rows: Any, what: str) -> None:
@@ -44,11 +48,12 @@ class Metric:
 
     def exact(self, queries: np.ndarray, data: np.ndarray) -> np.ndarray:
         """A copy of the queries, as the formula takes them."""
-        return queries.astype(float, order="C")
-
-    def formula_for(self, exact_queries: np.ndarray) -> tuple[str, bool]:
-        """Its name, and whether it must read the weights."""
-        return self.formula, self.weighted or self.formula in ("mahalanobis", "gower")
+        are_bytes = self.takes_bytes and data.dtype == np.uint8 and queries.dtype.char in "B?"
+        if are_bytes or queries.size < _CELLS_WORTH_ALIGNING:
+            return queries.astype(np.uint8 if are_bytes else float, order="C")
+        exact = aligned(queries.shape, float)
+        exact[:] = queries
+        return exact
 
     @cached_property
     def geometry(self) -> Geometry | None:
@@ -75,7 +80,7 @@ class SquaredEuclidean(Metric):
 
     @cached_property
     def geometry(self) -> Geometry | None:
-        return Geometry(self.columns, "squares", 2, self._stretch(2), span=Span(1.0, _SMALLEST**2, 0.5))
+        return Geometry(self.columns, "squares", 2, self._stretch(2), span=Span(1.0, SMALLEST**2, 0.5))
 
 
 class Manhattan(Metric):
@@ -110,72 +115,22 @@ class Minkowski(Metric):
 
 
 class StandardisedEuclidean(Euclidean):
-    parameter_names = ("V",)
+    parameter_names, estimates = ("V",), True
 
-    def __init__(self, data: Any, feature_weights: np.ndarray | None, V: Any = None) -> None:
+    def __init__(
+        self, data: Any, feature_weights: np.ndarray | None, V: Any = None, threads: int | None = None
+    ) -> None:
         if V is None:
-            V = spread(_dense(data, "seuclidean"), pairwise=False)
-            V[V == 0] = 1  # a constant column adds the same to every distance
-        variances = as_parameter(V, "V", (data.shape[1],))
-        if (variances < _SMALLEST**2).any():
+            variances = spread(dense(data, "seuclidean"), False, threads)
+            variances[variances == 0] = 1  # a constant column adds the same to every distance
+        elif (variances := as_parameter(V, "V", (data.shape[1],))).min() < SMALLEST**2:
             raise InputError(f"V must be above 0, but is {variances.min():g} for column {variances.argmin()}.")
-        with np.errstate(over="ignore"):
-            weights = (1 if feature_weights is None else feature_weights) / variances
-        if weights.max() == np.inf:
-            raise InputError(f"Column {weights.argmax()}'s weight over its variance is too large. Rescale the column.")
-        super().__init__(data, weights, V=variances)
+        if feature_weights is not None and (is_too_heavy := feature_weights / 1e308 > variances).any():
+            raise InputError(
+                f"Column {is_too_heavy.argmax()}'s weight over its variance is too large. Rescale the column."
+            )
+        super().__init__(data, (1 if feature_weights is None else feature_weights) / variances, V=variances)
         self.parameters["w"] = feature_weights
-
-
-class Mahalanobis(Metric):
-    formula = "mahalanobis"
-    takes_weights = False
-    parameter_names = ("V", "VI")
-
-    def __init__(self, data: Any, feature_weights: None, V: Any = None, VI: Any = None) -> None:
-        square = (data.shape[1], data.shape[1])
-        if VI is None:
-            if V is None:
-                V = spread(_dense(data, "mahalanobis"), pairwise=True)
-            balanced, sizes = _balanced(as_parameter(V, "V", square))
-            variances, axes = np.linalg.eigh(balanced)
-            real = (
-                np.abs(variances) > 1e-14 * np.abs(variances).max()
-            )  # other axes do not count, as in a pseudo-inverse
-            VI = axes[:, real] / variances[real] @ axes[:, real].T / np.outer(sizes, sizes)
-        inverse = as_parameter(VI, "VI", square)
-        super().__init__(data, None, VI=inverse)
-        self.cost = 0.14 * self.columns + 3
-        balanced, sizes = _balanced(inverse)
-        stretches, axes = np.linalg.eigh(balanced)
-        if stretches[0] < -1e-8 * abs(stretches[-1]):
-            raise InputError("The Mahalanobis matrix must be positive semi-definite, as a covariance matrix is.")
-        # A triangle gives the same lengths for half the work.
-        triangle = np.asarray(np.linalg.qr(np.sqrt(stretches.clip(0))[:, None] * axes.T, mode="r"))
-        self.weights = np.zeros((self.columns, self.columns + -self.columns % AXES_AT_ONCE))
-        self.weights[:, : self.columns] = (triangle * sizes).T
-
-    def geometry_for(self, data: np.ndarray) -> Geometry | None:
-        sample = sample_of(data)
-        centre = np.sort(sample, axis=0)[len(sample) // 2].astype(float)
-        # Whitening can cancel, so its error follows the size of the terms, and not of their sum.
-        error_per_unit = np.abs(self.weights).sum(axis=1) * 4 * (len(centre) + 4) * _ROUNDING
-        errors = np.sort(np.abs(sample - centre) @ error_per_unit)
-        most = 2**16 * errors[len(errors) * 9 // 10] + _SMALLEST  # worse rows are strays
-
-        def whitened(rows: np.ndarray) -> np.ndarray:
-            padded = np.empty((len(rows), self.weights.shape[1]))
-            whiten(rows, centre, self.weights, error_per_unit, most, padded)
-            return np.ascontiguousarray(padded[:, : self.columns])
-
-        return Geometry(
-            self.columns,
-            "squares",
-            2,
-            prepare=whitened,
-            preparing_cost=self.columns * (self.cost + 2),
-            span=Span(1.0, 2 * most),
-        )
 
 
 class Cosine(Metric):
@@ -190,18 +145,18 @@ class Cosine(Metric):
         if rows.dtype != np.float64:
             return
         if is_sparse(rows):
-            tiny = (rows.data < _SMALLEST) & (rows.data > -_SMALLEST)
+            tiny = (rows.data < SMALLEST) & (rows.data > -SMALLEST)
             suspects = np.searchsorted(rows.indptr, tiny.nonzero()[0], "right") - 1
         else:
-            suspects = (np.abs(rows[:, self.columns // 2]) < _SMALLEST).nonzero()[0]
+            suspects = (np.abs(rows[:, self.columns // 2]) < SMALLEST).nonzero()[0]
         for numbers, some in _in_blocks(rows, suspects) if len(suspects) else ():
             largest = abs(some).max(axis=1).toarray().ravel() if is_sparse(some) else np.abs(some).max(axis=1)
-            for row in numbers[(largest > 0) & (largest < _SMALLEST)]:
-                raise InputError(f"Row {row} of the {what} is too small to square. Rescale it to above {_SMALLEST:g}.")
+            for row in numbers[(largest > 0) & (largest < SMALLEST)]:
+                raise InputError(f"Row {row} of the {what} is too small to square. Rescale it to above {SMALLEST:g}.")
 
     @cached_property
     def geometry(self) -> Geometry | None:
-        rounding = 8 * (self.columns + 8) * _ROUNDING  # the formula's error is absolute, not relative
+        rounding = 8 * (self.columns + 8) * ROUNDING  # the formula's error is absolute, not relative
         total_weight = self.number if self.formula == "correlation" else np.inf
         return Geometry(
             self.columns,
@@ -218,10 +173,10 @@ class Correlation(Cosine):
 
     def check(self, rows: Any, what: str) -> None:
         counted = self.weights[0].nonzero()[0]
-        suspects = np.abs(np.subtract(_dense(rows, "correlation")[:, counted[0]], rows[:, counted[-1]], dtype=float))
-        for numbers, some in _in_blocks(rows, (suspects < _SMALLEST).nonzero()[0]):
+        suspects = np.abs(np.subtract(dense(rows, "correlation")[:, counted[0]], rows[:, counted[-1]], dtype=float))
+        for numbers, some in _in_blocks(rows, (suspects < SMALLEST).nonzero()[0]):
             some = some[:, counted] if self.weighted else some
-            for row in numbers[some.max(axis=1).astype(float) - some.min(axis=1) < _SMALLEST]:
+            for row in numbers[some.max(axis=1).astype(float) - some.min(axis=1) < SMALLEST]:
                 raise InputError(
                     f"Row {row} of the {what} is constant, so its correlation is undefined. "
                     "Drop it, or use another metric."
@@ -241,9 +196,9 @@ class _Chord(Span):
         return 2 * np.sin(np.minimum(radii, np.pi) / 2) + self.floor
 
 
-def _on_globe(rows: np.ndarray) -> np.ndarray:
+def _on_globe(rows: np.ndarray, threads: int | None) -> np.ndarray:
     points = np.empty((len(rows), 3))
-    onto_globe(rows.astype(float, order="C").ravel(), points.ravel())
+    onto_globe(rows.ravel(), points.ravel(), crew_for(12 * len(rows), threads))
     return points
 
 
@@ -257,15 +212,12 @@ class Haversine(Metric):
                 f"Haversine distance is only valid in 2 dimensions, latitude and longitude, "
                 f"but the {what} have {rows.shape[1]}."
             )
-        for block in slices(len(_dense(rows, "haversine")), 1 << 15):
-            for column, (name, most) in enumerate([("latitude", np.pi / 2 + 1e-6), ("longitude", 2 * np.pi + 1e-6)]):
-                sizes = np.abs(rows[block, column], dtype=float)
-                if sizes.max() > most:
-                    row = block.start + int((sizes > most).argmax())
-                    raise InputError(
-                        f"Row {row} of the {what} has a {name} of {rows[row, column]:g}, "
-                        "but haversine expects radians. Convert degrees with numpy.radians."
-                    )
+        if len(dense(rows, "haversine")) and (at := first_off_globe(for_kernels(rows).ravel())) >= 0:
+            row, column = divmod(at, 2)
+            raise InputError(
+                f"Row {row} of the {what} has a {('latitude', 'longitude')[column]} of {rows[row, column]:g}, "
+                "but haversine expects radians. Convert degrees with numpy.radians."
+            )
 
     @cached_property
     def geometry(self) -> Geometry | None:
@@ -277,8 +229,6 @@ class Hamming(Metric):
     formula = "hamming"
 
     def exact(self, queries: np.ndarray, data: np.ndarray) -> np.ndarray:
-        if data.dtype == np.uint8 and queries.dtype in (bool, np.uint8) and not self.weighted:
-            return queries.astype(np.uint8, order="C")
         if data.dtype != np.int64:
             exact = super().exact(queries, data)
             if has_huge_codes(queries):  # one that float64 rounds is in no stored row, and neither is infinity
@@ -287,9 +237,6 @@ class Hamming(Metric):
         if queries.dtype.kind == "f" and ((queries != np.rint(queries)) | (np.abs(queries) >= np.float64(2**63))).any():
             raise InputError("The stored category codes are whole numbers of 64 bits, so the queries must be too.")
         return queries.astype(np.int64, order="C")
-
-    def formula_for(self, exact_queries: np.ndarray) -> tuple[str, bool]:
-        return "byte_hamming" if exact_queries.dtype == np.uint8 else self.formula, self.weighted
 
     @cached_property
     def geometry(self) -> Geometry | None:
@@ -337,8 +284,8 @@ class Gower(Metric):
         if ranges is None:
             raise InputError('gower needs metric_params={"ranges": ...}: each number\'s range, and 0 for a category.')
         ranges = as_parameter(ranges, "ranges", (data.shape[1],))
-        if ((ranges != 0) & (ranges < _SMALLEST)).any():
-            raise InputError(f"Each of ranges must be at least {_SMALLEST:g}, or 0 for a category.")
+        if ((ranges != 0) & (ranges < SMALLEST)).any():
+            raise InputError(f"Each of ranges must be at least {SMALLEST:g}, or 0 for a category.")
         super().__init__(data, feature_weights, ranges=ranges)
         weights = self.weights[0]
         self.weights = np.stack([weights, weights / np.where(ranges > 0, ranges, np.inf), weights * (ranges == 0)])
@@ -365,7 +312,7 @@ class Precomputed(Foreign):
     takes_weights = False
 
     def check(self, rows: Any, what: str) -> None:
-        if rows.shape[0] and _dense(rows, "precomputed").min() < 0:
+        if rows.shape[0] and dense(rows, "precomputed").min() < 0:
             raise InputError(
                 f"Negative values in data: row {rows.min(axis=1).argmin()} of the {what} has a distance below 0."
             )
@@ -383,14 +330,7 @@ def as_parameter(given: Any, name: str, shape: tuple[int, ...]) -> np.ndarray:
     return values
 
 
-def _balanced(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The symmetric part with a unit diagonal, so that a column's unit does not decide what counts as zero."""
-    sizes = np.sqrt(np.abs(np.diag(matrix)))
-    sizes[sizes == 0] = 1
-    return (matrix + matrix.T) / 2 / np.outer(sizes, sizes), sizes
-
-
-def _dense(rows: Any, name: str) -> np.ndarray:
+def dense(rows: Any, name: str) -> np.ndarray:
     if is_sparse(rows):
         raise InputError(f"Metric '{name}' is not valid for sparse input. Use another metric, or call .toarray().")
     return rows

@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearkin.errors import InputError
-from nearkin.kernels.moments import add_moments
+from nearkin.kernels.moments import FIRST_SUM, MEAN, NEAR_MEAN, SCATTER, find_moments, find_products
 from nearkin.search import inputs
+from nearkin.search.crew import crew_for
 from nearkin.threads import slices
 
 _CELLS_PER_BLOCK = 1 << 21
@@ -22,40 +23,44 @@ class _Moments(NamedTuple):
     scatter: np.ndarray  # the sum of squares, or of outer products, about the mean
 
 
-def spread(data: Any, pairwise: bool) -> np.ndarray:
+def spread(data: Any, pairwise: bool, threads: int | None = None) -> np.ndarray:
     """Each column's sample variance or, `pairwise`, their covariance matrix. A constant column has exactly 0."""
     size, origin = max(1, _CELLS_PER_BLOCK // data.shape[1]), np.array(data[0], float)
     blocks = slices(len(data), size)
-    if inputs.is_dask(data):  # whose values have not been checked yet
+    if inputs.is_dask(data):
         from dask import delayed
 
         pieces = data.rechunk((size, -1), method="tasks").to_delayed().ravel()
-        parts = (delayed(_of)(piece, at, origin, pairwise, False) for piece, at in zip(pieces, blocks, strict=True))
+        parts = (delayed(_of_unchecked)(piece, at, origin, pairwise) for piece, at in zip(pieces, blocks, strict=True))
         total = reduce(delayed(_joined), parts).compute()
     else:
-        total = reduce(_joined, (_of(data[at], at, origin, pairwise, True) for at in blocks))
-    squares = np.diag(total.scatter) if pairwise else total.scatter
-    for column in np.flatnonzero((squares < inputs.LARGEST**-2 * total.rows) & (total.mean != 0)):
-        raise InputError(f"Column {column} of the data varies too little to square. Rescale it to above 1e-150.")
+        total = reduce(_joined, (_of(data[at], origin, pairwise, threads) for at in blocks))
+    is_small = (total.scatter.diagonal() if pairwise else total.scatter) < inputs.LARGEST**-2 * total.rows
+    for column in is_small.nonzero()[0]:
+        if total.mean[column]:
+            raise InputError(f"Column {column} of the data varies too little to square. Rescale it to above 1e-150.")
     return total.scatter / max(1, total.rows - 1)
 
 
-def _of(block: Any, at: slice, origin: np.ndarray, pairwise: bool, is_checked: bool) -> _Moments:
-    if not is_checked:
-        with inputs.numbering(range(at.start, at.stop)):
-            block = inputs.checked(inputs.as_matrix(block, "data"), "data", gaps=False, threads=1)
-    rows = np.require(block, inputs.stored_dtype(block, False), ["C", "W"])
-    sample = rows[:: len(rows) // 32 + 1] - origin
-    near_mean = origin + sample.sum(axis=0) / len(sample)  # so that little cancels afterwards
-    lines = np.zeros((3, 64 // len(origin) + 1, len(origin)))
-    lines[0] = near_mean
-    add_moments(rows.ravel(), *lines.reshape(3, -1))
-    sums, squares = lines[1:].sum(axis=1)
-    mean = near_mean - origin + sums / len(rows)
-    if pairwise:
-        centred = rows - near_mean
-        return _Moments(len(rows), mean, centred.T @ centred - np.outer(sums, sums / len(rows)))
-    return _Moments(len(rows), mean, squares - sums * (sums / len(rows)))
+def _of_unchecked(block: Any, at: slice, origin: np.ndarray, pairwise: bool) -> _Moments:
+    with inputs.numbering(range(at.start, at.stop)):
+        return _of(inputs.checked(inputs.as_matrix(block, "data"), "data", gaps=False, threads=1), origin, pairwise, 1)
+
+
+def _of(block: np.ndarray, origin: np.ndarray, pairwise: bool, threads: int | None) -> _Moments:
+    rows, columns = inputs.for_kernels(block), len(origin)
+    lines = np.zeros((FIRST_SUM + 2 * min(8, len(rows) // 64 + 1), (32 // columns + 1) * columns))
+    find_moments(rows.ravel(), origin, lines, crew_for(rows.size / 2, threads))
+    mean = lines[MEAN, :columns]
+    if not pairwise:
+        return _Moments(len(rows), mean, lines[SCATTER, :columns])
+    parts, width = (4 if columns <= 256 else 2) if rows.size > 4096 else 1, columns + 16 + -columns % 8
+    sums, gaps = np.zeros((parts, width, width)), np.zeros((parts, 64, width))
+    find_products(rows, lines[NEAR_MEAN, :columns], gaps, sums, crew_for(rows.size * (columns / 24 + 1), threads))
+    lower, shift = reduce(np.add, sums[:, :columns, :columns]), mean - (lines[NEAR_MEAN, :columns] - origin)
+    return _Moments(
+        len(rows), mean, np.where(np.tri(columns, dtype=bool), lower, lower.T) - shift[:, None] * (shift * len(rows))
+    )
 
 
 def _joined(earlier: _Moments, later: _Moments) -> _Moments:

@@ -1,103 +1,155 @@
 """How a direct search of some shape is best done: by which screen, in what pieces, and at what cost in CPU cycles."""
 
 import math
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from nearkin.kernels.bounding import SCRATCH_LINES, bounder, room_needed
-from nearkin.kernels.instructions import InstructionSet
-from nearkin.kernels.measuring import bench_needed
-from nearkin.kernels.packings import Packing, Shorts, packings_for
-from nearkin.kernels.sifting import line_length
-from nearkin.search.geometry import Screen
+import numpy as np
 
-SPARE_SIZES = 1 << 19, 1 << 19, 1 << 14
-_KEYS_AT_ONCE = 1 << 17
-_MOST_ROWS_AT_ONCE = 1 << 14
+from nearkin.kernels.bounding import Shaping, bounder, room_needed
+from nearkin.kernels.direct import Plan
+from nearkin.kernels.instructions import InstructionSet
+from nearkin.kernels.packings import Bytes, Packing, Shorts, packings_for
+from nearkin.kernels.sifting import desk_needed, line_length
+from nearkin.search.geometry import Screen
+from nearkin.threads import slices
+
+_KEYS_AT_ONCE = 1 << 16
+_MOST_ROWS_AT_ONCE = 1 << 13
 _MOST_WORDS_AT_ONCE = 1 << 22
-CYCLES_WORTH_A_THREAD = 600_000
+_MOST_PREPARED_CELLS = 1 << 18
+_CYCLES_TO_MOVE_A_BYTE = 0.15  # between the caches of two cores
+_CACHED_BYTES, _LONG_ROW_BYTES = 1 << 19, 512
+_CYCLES_TO_MUSTER = 6000
 _MOST_CYCLES_AT_ONCE = 1 << 28  # so that Ctrl-C is noticed
 
-Work = tuple[Screen | None, InstructionSet, int, float]  # and the columns, and the cycles to measure each
+
+@dataclass(frozen=True, eq=False)
+class Work:
+    """All that decides the pace but the shape. There is one of each, which makes it quick to look up."""
+
+    screen: Screen | None
+    instructions: InstructionSet
+    formula: str
+    weighted: bool
+    takes_bytes: bool
+    column_cost: float  # of measuring
+    columns: int
+    stored: np.dtype
 
 
-class Pace(NamedTuple):
-    """Batches of queries pass over runs of rows."""
+work_for = lru_cache(maxsize=256)(Work)
+
+
+@dataclass(slots=True)
+class Pace:
+    """One call of the kernel takes a slab of rows. There, batches of queries pass over runs of rows."""
 
     cost: float
-    shares: int  # how many threads would pay
-    shares_rows: bool  # as opposed to queries
+    pays_to_share: bool
+    most_queries: int  # in one call
+    slabs: list[tuple[int, int]]
     bound: Any  # the kernel, or None to measure every pair
-    finer: Any  # the kernel to change to, once a batch has measured more than `most_measured` pairs
-    most_measured: int
-    batch: int
-    run: int
-    keeps_packed: bool  # the run, from one batch to the next
-    offsets: list[int]  # of the runs
-    stride: int  # between lines of keys
-    sizes: tuple[int, int, int]  # of the scratch: room, keys and bench
-    fits_spare: bool
+    finer: Any  # the kernel to change to, where that one lets too much pass
+    plan: np.ndarray
+    scratch: int  # of a seat
+    addresses: tuple[int, int, int] | None = None  # of the two bounders and the sifter, once they are compiled
+
+
+class _Costs(NamedTuple):
+    packing: Packing | None
+    of_rows: float  # which each seat pays, where the seats share out the queries
+    of_pairs: float
+    of_answers: float  # which each seat pays, where they share out the rows
+
+    @property
+    def total(self) -> float:
+        return self.of_rows + self.of_pairs + self.of_answers
+
+    def shared(self, seats: int, queries: int, moving: float) -> tuple[float, bool]:
+        """What the busiest seat pays, and whether they share out the rows. Otherwise each pays for `moving` them."""
+        tile = (self.packing.queries + 1) // 2 if self.packing else 1
+        own = min(1, -(-queries // (seats * tile)) * tile / queries)
+        by_queries = moving + self.of_rows + (self.of_pairs + self.of_answers) * own
+        by_rows = (self.of_rows + self.of_pairs) / seats + self.of_answers * 1.1
+        return min((by_queries, False), (by_rows, True)) if seats > 1 else (self.total, False)
 
 
 @lru_cache(maxsize=256)
-def pace_for(work: Work, rows: int, queries: int, k: int) -> Pace:
-    screen, instructions, columns, column_cost = work
-    packings = packings_for(screen.norm, instructions) if screen else ()
-    pair_cost = measuring_cost(columns, column_cost, instructions)
+def pace_for(work: Work, rows: int, queries: int, asked: np.dtype, k: int, seats: int) -> Pace:
+    screen, columns = work.screen, work.columns
+    are_bytes = work.takes_bytes and work.stored == np.uint8 and asked.char in "B?"
+    packings = packings_for(screen.norm, screen.shaping.onto_sphere, are_bytes, work.instructions) if screen else ()
+    moving = rows * columns * work.stored.itemsize * _CYCLES_TO_MOVE_A_BYTE
+    pair_cost = measuring_cost(columns, work.column_cost / (4 if are_bytes else 1), work.instructions)
     answering = queries * (min(k, rows) * 20.0 + 300)
-    cost, packing_cost, packing = queries * rows * pair_cost + answering, rows * columns * 0.2, None
+    options = [_Costs(None, rows * columns * 0.2, queries * rows * pair_cost, answering)]
     answering += queries * (min(k, rows) * (1.15 * pair_cost + 8) + 400)
-    for each in packings:
-        assert screen
-        to_pack, to_bound = _screen_costs(each, screen, rows, queries)
-        if to_pack + to_bound + answering < cost:
-            cost, packing_cost, packing = to_pack + to_bound + answering, to_pack, each
-
+    options += [_Costs(each, *_screen_costs(each, screen, rows, queries), answering) for each in packings if screen]
+    costs = min(options, key=lambda each: each.total)  # whatever the seats, or a repeated search could compile again
+    packing, by_rows = costs.packing, costs.shared(seats, queries, moving)[1]
     tile, words = (packing.queries, columns // packing.columns_per_word + 8) if packing else (1, columns + 8)
-    longest = min(rows, max(_MOST_ROWS_AT_ONCE, min(256 * k, 4 * _MOST_ROWS_AT_ONCE)))
-    if screen and screen.preparing_cost:  # preparing makes a copy of each run
-        longest = min(longest, max(512, 8 * k, _MOST_WORDS_AT_ONCE // 32 // columns))
-    if not packing and queries > 1:  # the queries share each run while it is in the cache
+    own_queries = queries if by_rows else -(-queries // seats)
+
+    longest = min(-(-rows // seats) if by_rows else rows, max(_MOST_ROWS_AT_ONCE, min(256 * k, 8 * _MOST_ROWS_AT_ONCE)))
+    most_rows = int(_MOST_CYCLES_AT_ONCE * seats * rows / costs.total)
+    if screen and packing and screen.preparing_cost:  # preparing makes a copy of each slab
+        most_rows = min(most_rows, max(512, 8 * k, _MOST_PREPARED_CELLS // columns))
+        longest = min(longest, max(512, 8 * k, _MOST_PREPARED_CELLS // columns))
+    if not packing and own_queries > 1:  # the queries share each run while it is in the cache
         longest = min(longest, max(64, 4 * k, (1 << 16) // words))
-    keys_at_once = _KEYS_AT_ONCE * min(words // 16 + 1, 3)
+    keys_at_once = _KEYS_AT_ONCE * min(words // 8 + 1, 6)
 
     # Keeping the packed rows for the next batch limits the run, and each further run measures some rows in vain.
-    keepable = min(longest, max(64, _MOST_WORDS_AT_ONCE // (columns + 8)))
-    in_vain = queries * k * math.log(longest / keepable) * pair_cost * 2
-    repacking = queries * longest // _MOST_WORDS_AT_ONCE * packing_cost + queries * rows
-    keeps_packed = queries * (longest + columns + 64) > keys_at_once and in_vain < repacking
+    keepable = min(longest, max(64, _MOST_WORDS_AT_ONCE // words // 2))
+    in_vain = own_queries * k * math.log(longest / keepable) * pair_cost * 2
+    repacking = own_queries * longest // _MOST_WORDS_AT_ONCE * costs.of_rows + own_queries * rows
+    keeps_packed = own_queries * (longest + columns + 64) > keys_at_once and in_vain < repacking
     if in_vain >= repacking:
         keys_at_once = _MOST_WORDS_AT_ONCE
 
-    runs = -(-rows // (keepable if keeps_packed else longest))
-    run = -(-rows // runs)
-    cost += answering * math.log(runs) + (queries * rows * 0.15 if run > _MOST_ROWS_AT_ONCE else 0)
-    batch = keys_at_once // (run + columns + 64) if packing else queries
-    batch = min(queries, max(2, min(batch, int(_MOST_CYCLES_AT_ONCE * queries * runs / cost)) // tile + 1) * tile)
-    keeps_packed &= batch < queries
-    # Runs are visited out of order, or rows that drift toward a query would each replace its answer.
-    offsets = sorted(range(0, rows, run), key=lambda offset: offset // run * 0.6180339887498949 % 1)
+    parts = seats if by_rows else 1
+    runs = -(-rows // ((keepable if keeps_packed else longest) * parts)) * parts
+    run, slab_runs = -(-rows // runs), min(runs, max(1, most_rows * runs // rows // parts) * parts)
+    batch = min(own_queries, max(2, keys_at_once // (run + columns + 64) // tile + 1) * tile) if packing else queries
+    keeps_packed &= batch < own_queries
+    share = 0 if by_rows else own_queries
+    if seats > 1 and not by_rows and runs == 1 and (keeps_packed or not packing):  # small tasks then cost nothing
+        share = batch if packing else 1
+    cost = (
+        costs.total + costs.of_answers * math.log(runs) + (queries * rows * 0.15 if run > 2 * _MOST_ROWS_AT_ONCE else 0)
+    )
 
-    bound = finer = None
-    room, lines, stride = 0, SCRATCH_LINES, line_length(run)
+    row_bytes = columns * work.stored.itemsize
+    block = max(64, _CACHED_BYTES // row_bytes & -64)
+    is_read_again = packing and batch * k > 2 * run and run > 2 * block and row_bytes >= _LONG_ROW_BYTES
+    block = block if is_read_again else 0
+
+    stride, bound, finer, room = line_length(run), None, None, 0
     if screen and packing:
-        bound, finer = (bounder(each, screen.is_stretched, screen.is_sphere) for each in (packing, packings[0]))
-        room, lines = room_needed(packings[0], screen.columns, run * keeps_packed, batch), lines + batch + tile
-    sizes = room, lines * stride, bench_needed(k)
+        shaping = Shaping() if isinstance(packing, Bytes) else screen.shaping
+        bound, finer = bounder(packing, shaping), bounder(packings[0], shaping)
+        room = room_needed(packings[0], screen.columns, run * keeps_packed, batch)
+    sizes = (
+        room // 2,
+        (batch + tile) * stride // 2 if packing else 0,
+        desk_needed(k, stride, batch if block else 0),
+        2 * queries * k * by_rows,
+    )
+    *starts, scratch = np.cumsum([size + 8 & -8 for size in sizes]).tolist()
+    plan = Plan(run, batch, share, keeps_packed, batch * (2 * k + 16 + run // 16), stride, block, *starts)
+    # Runs are visited out of order, or rows that drift toward a query would each replace its answer.
+    order = sorted(range(slab_runs), key=lambda at: (at * parts // slab_runs, at * 0.6180339887498949 % 1))
     return Pace(
         cost=cost,
-        shares=int(cost / CYCLES_WORTH_A_THREAD) + 1,
-        shares_rows=packing_cost > answering,  # each thread repeats one or the other
+        pays_to_share=costs.shared(2, queries, moving)[0] + _CYCLES_TO_MUSTER < 0.9 * costs.total,
+        most_queries=int(_MOST_CYCLES_AT_ONCE * seats * queries * runs / parts / cost) + 1,
+        slabs=[(part.start, part.stop) for part in slices(rows, run * slab_runs)],
         bound=bound,
         finer=finer,
-        most_measured=batch * (2 * k + 16 + run // 16),
-        batch=batch,
-        run=run,
-        keeps_packed=keeps_packed,
-        offsets=offsets,
-        stride=stride,
-        sizes=sizes,
-        fits_spare=all(size <= usual for size, usual in zip(sizes, SPARE_SIZES, strict=True)),
+        plan=np.array([*plan, *(run * at for at in order)]),
+        scratch=scratch,
     )
 
 
@@ -107,11 +159,13 @@ def measuring_cost(columns: int, column_cost: float, instructions: InstructionSe
 
 
 def _screen_costs(packing: Packing, screen: Screen, rows: int, queries: int) -> tuple[float, float]:
-    """Of packing the rows and queries, and of bounding every pair."""
+    """Of packing the rows, and of packing the queries and bounding every pair."""
     if isinstance(packing, Shorts) and not 12 <= screen.columns <= Shorts.MOST_COLUMNS:
         return 0.0, float("inf")  # in few columns, neighbours are too close for 16 bits
-    to_pack = (screen.columns + 6) * (packing.packing_cost + 0.2 * screen.is_stretched + 0.5 * screen.is_sphere)
+    to_pack = (screen.columns + 6) * (packing.packing_cost + 0.2 * sum(screen.shaping) * packing.centred)
     words = -(-screen.columns // packing.columns_per_word)
     to_bound = (words * packing.cost / 2 + 2) / packing.lanes + 0.15
-    in_whole_tiles = queries + -queries % packing.queries
-    return (rows + queries) * (to_pack + screen.preparing_cost), rows * in_whole_tiles * to_bound
+    in_whole_tiles = queries + -queries % ((packing.queries + 1) // 2)
+    return rows * to_pack, rows * in_whole_tiles * to_bound + queries * to_pack + (
+        rows + queries
+    ) * screen.preparing_cost

@@ -8,15 +8,19 @@ from typing import Any
 import numpy as np
 
 from nearkin.errors import InputError, UnavailableError
+from nearkin.kernels.distances import AXES_AT_ONCE
 from nearkin.search.choosing import CALL_COST, Chooser
 from nearkin.search.direct import Direct
 from nearkin.search.engine import Answers, Engine
 from nearkin.search.foreign import ForeignEngine
 from nearkin.search.inputs import is_sparse, stored_dtype
-from nearkin.search.metrics import Foreign, Metric, Precomputed
+from nearkin.search.mahalanobis import Mahalanobis
+from nearkin.search.metrics import Euclidean, Foreign, Metric, Precomputed
+from nearkin.search.pacing import pace_for
 from nearkin.search.settings import Settings
 from nearkin.search.stock import Stock
 from nearkin.search.streaming import Streamed
+from nearkin.search.whitened import Whitened
 
 _CELLS_PER_DISK_BLOCK = 1 << 24
 _EUCLIDEAN_AT_HEART = ("euclidean", "sqeuclidean", "cosine", "correlation", "mahalanobis", "haversine")
@@ -41,7 +45,21 @@ def engine_for(data: Any, metric: Metric, settings: Settings, on_disk: bool = Fa
         return ForeignEngine(data, metric, settings.threads)
     if len(data) > _MOST_ROWS:
         return Streamed(len(data), _MOST_ROWS, lambda block, _: Planner(data[block], metric, settings))
-    return Planner(data, metric, settings)
+    planner = Planner(data, metric, settings)
+    if (
+        type(metric) is Mahalanobis
+        and metric.columns > AXES_AT_ONCE
+        and settings.engine == "auto"
+        and not settings.on_torch
+    ):
+        return Whitened(
+            data,
+            metric,
+            settings.threads,
+            lambda rows: Planner(rows, Euclidean(rows, None), Settings(settings.threads)),
+            planner,
+        )
+    return planner
 
 
 def _check_torch_serves(data: Any, metric: Metric, device: str) -> None:
@@ -71,7 +89,7 @@ class Planner:
         if direct is None:
             geometry = None if settings.engine == "plain" else self._metric.geometry_for(self._data)
             direct = self._direct = Direct(Stock(self._data, self._metric, geometry, settings.threads, self._members))
-        pace = direct.pace(len(queries), k)
+        pace = pace_for(direct.work, direct.rows, len(queries), queries.dtype, k, 1)
         if pace.cost < CALL_COST and settings.engine == "auto" and not settings.on_torch:
             return direct.nearest(queries, k, radii, allowed, pace)
         chooser = self._chooser = self._chooser or Chooser(direct, settings, partial(Planner, self._data, self._metric))

@@ -94,7 +94,7 @@ class Screening:
             states = prepared.lists.states
             spans = states.view(np.int64).reshape(len(own), -1)  # a state begins with its start and size
             bench = np.empty(bench_needed(k), np.int64)
-            shortlisted(*metric.formula_for(exact))(
+            shortlisted(metric.formula, metric.reads_weights)(
                 stock.data,
                 prepared.lists.rows,
                 spans,

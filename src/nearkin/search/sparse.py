@@ -4,7 +4,6 @@
 """
 
 import math
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,18 +11,16 @@ from scipy.sparse import csr_matrix
 
 from nearkin.errors import InputError
 from nearkin.kernels import sparse_search
-from nearkin.kernels.bounding import SCRATCH_LINES
 from nearkin.kernels.inverting import count_members, describe, invert, select
-from nearkin.kernels.measuring import bench_needed
-from nearkin.kernels.sifting import line_length, sifting_rule
+from nearkin.kernels.sifting import desk_needed, line_length, sifting_rule
 from nearkin.kernels.sparse import Lists, as_lists
-from nearkin.kernels.sparse_search import ANGLES, LANES, MISMATCHES, POWERS, SETS, SQUARES, WIDEST
-from nearkin.search.engine import Answers
+from nearkin.kernels.sparse_search import ANGLES, LANES, MISMATCHES, POWERS, ROWS_IN_FULL, SETS, SQUARES, WIDEST
+from nearkin.search.crew import crew_for, seats_in
+from nearkin.search.engine import Answers, aligned
 from nearkin.search.foreign import ForeignEngine
 from nearkin.search.geometry import Span
 from nearkin.search.metrics import CallersOwn, Metric
-from nearkin.search.pacing import CYCLES_WORTH_A_THREAD
-from nearkin.threads import run, slices, thread_count
+from nearkin.threads import even_size, run, slices, thread_count
 
 # For each formula: its kind of screen, and the power of a difference that it sums (None for the metric's own p).
 _SCREENS = {
@@ -37,7 +34,8 @@ _SCREENS = {
     "chebyshev": (WIDEST, 1.0),
 }
 _COMMON_SHARE = 1 / 8  # a column in this share of the rows is also kept in full, at no more than 32 bytes an entry
-_CYCLES_PER_TASK = 1 << 24
+_COLUMNS_PER_ENTRY, _MOST_COLUMNS_IN_FULL = 50, 1 << 14
+_CYCLES_PER_TASK = 1 << 25
 _QUERIES_AT_ONCE = 1 << 15
 
 
@@ -50,10 +48,7 @@ class SparseEngine:
                 f"This metric is not valid for sparse input. Use one of {', '.join(_SCREENS)}, or call .toarray()."
             )
         self._data, self._metric, self._threads = data, metric, threads
-
-    @cached_property
-    def _index(self) -> "_InvertedIndex":
-        return _InvertedIndex(self._data, self._metric)
+        self._index: _InvertedIndex | None = None
 
     def nearest(self, queries: Any, k: int, radii: np.ndarray, allowed: np.ndarray | None) -> Answers:
         if isinstance(self._metric, CallersOwn):
@@ -67,22 +62,32 @@ class SparseEngine:
         return answers
 
     def _search(self, queries: Any, radii: np.ndarray, barred: np.ndarray, answers: Answers) -> None:
-        index, metric, n_rows, k = self._index, self._metric, len(barred), answers.rows.shape[1]
+        index = self._index = self._index or _InvertedIndex(self._data, self._metric)
+        metric, n_rows, k = self._metric, len(barred), answers.rows.shape[1]
         side, probes, longest = index.probe(queries)
-        search = sparse_search.sparse_nearest(metric.formula)
-        width = LANES * (index.longest + longest + 1)
+        entries, columns = 2 * len(self._data.data) // n_rows + 6, metric.columns
+        in_full = columns < min(_COLUMNS_PER_ENTRY * entries, _MOST_COLUMNS_IN_FULL)
+        search = sparse_search.sparse_nearest(metric.formula, metric.weighted or not in_full, in_full)
+        width, stride = (
+            (columns + 15 & -16) + LANES if in_full else LANES * (index.longest + longest + 1),
+            line_length(n_rows),
+        )
+        cycles = n_rows + (k + 2) * (entries * 3 + columns // 5 if in_full else entries * 15)  # of a query
 
         def search_some(part: slice) -> None:
-            scratch = np.zeros((3, width)), np.full(LANES + 1, -1), np.empty(n_rows, np.float32)
-            keys = np.empty((SCRATCH_LINES + 1) * line_length(n_rows), np.int32)
+            crew = crew_for(cycles * (part.stop - part.start - 1), self._threads)
+            seats = seats_in(crew)
+            lines, shared = aligned((seats, ROWS_IN_FULL + 1, width), float), np.empty((seats, n_rows), np.float32)
+            lines[:] = 0
+            scratch = lines, np.full((seats, 32), -1), shared
+            keys, desks = np.empty((seats, stride), np.int32), np.empty((seats, desk_needed(k, stride)), np.int64)
             search(
-                index.units, metric.weights[0], metric.number, index.rule, side, probes, part.start, part.stop, radii,
-                index.rows, index.inverted, barred, scratch, keys, np.empty(bench_needed(k), np.int64), *answers,
+                index.units, metric.weights, metric.number, index.rule, side, probes, part.start, part.stop, radii,
+                index.rows, index.inverted, barred, scratch, keys, desks, *answers, crew,
             )  # fmt: skip
 
-        cycles = n_rows + 15 * (k + 2) * (2 * len(self._data.data) // n_rows + 10)  # of a query
-        worth_a_thread, even_share = CYCLES_WORTH_A_THREAD // cycles, len(radii) // (4 * thread_count(self._threads))
-        size = min(max(worth_a_thread, even_share), _CYCLES_PER_TASK // cycles) + 1
+        size = _CYCLES_PER_TASK // cycles + 1
+        size = size if size >= len(radii) else even_size(len(radii), size // 4 + 1, thread_count(self._threads))
         run(search_some, slices(len(radii), size), self._threads, "Searching")
 
 
@@ -90,7 +95,7 @@ class _InvertedIndex:
     def __init__(self, data: Any, metric: Metric) -> None:
         self._kind, p = _SCREENS[metric.formula]
         self._p = metric.number if p is None else p
-        self._weights = metric.weights[0]
+        self._weights, self._has_dot_products = metric.weights[0], self._kind in (SQUARES, ANGLES, SETS)
         self._total_weight = metric.number if self._kind in (SETS, MISMATCHES) else 1.0
         self._scale = self._scale_for(data) if self._kind in (SQUARES, POWERS) else 1.0
         reach_power = self._p if metric.formula in ("euclidean", "minkowski") else 1.0
@@ -104,7 +109,7 @@ class _InvertedIndex:
         weights = self._weights if self._columns is None else self._weights[self._columns]
         lengths, entries = np.zeros(len(weights), np.int64), len(listed[1])
         count_members(listed[1], lengths)
-        dot_products = self._kind in (SQUARES, ANGLES, SETS)
+        dot_products = self._has_dot_products
         [common] = (lengths >= (math.ceil(_COMMON_SHARE * data.shape[0]) if dot_products else entries + 1)).nonzero()
         self._common_places, offsets = np.full(len(weights), -1, np.int32), np.zeros(len(weights) + 1, np.int64)
         self._common_places[common] = np.arange(len(common))
@@ -134,13 +139,15 @@ class _InvertedIndex:
     def _described(self, matrix: Any) -> tuple[sparse_search.Side, Lists, int]:
         """Rows or queries as the kernel takes them, the values for their overlaps by list, and the longest's length."""
         (offsets, columns, exact), count = as_lists(matrix, np.float64), matrix.shape[0]
-        values = np.empty(len(exact))
+        values = np.empty(len(exact), np.float32 if self._has_dot_products else float)
         side = (offsets, columns, exact), np.empty(count), np.empty(count, np.float32)
         longest = describe(self._kind, self._p, self._scale, self._weights, self._total_weight, side, values)
         listed = offsets, columns, values
         if self._columns is not None:
             lists = np.searchsorted(self._columns, matrix.indices).astype(np.int32)
-            listed = _selected(listed, np.append(self._columns, -1)[lists] == matrix.indices, lists, 1.0, float)
+            listed = _selected(
+                listed, np.append(self._columns, -1)[lists] == matrix.indices, lists, 1.0, values.dtype.type
+            )
         return side, listed, longest
 
 

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from nearkin.blas import one_blas_thread
 from nearkin.errors import InputError
 from nearkin.reading import Column
 from nearkin.tables.learned import saving
-from nearkin.tables.learned.blas import one_blas_thread
 from nearkin.tables.learned.ensemble import train_members
 from nearkin.tables.learned.examples import Examples
 from nearkin.tables.learned.features import Features, learn_features

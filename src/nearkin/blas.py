@@ -1,5 +1,6 @@
-"""Holds BLAS to one thread while our own threads fill the cores."""
+"""Holds BLAS to one thread while our own threads fill the cores. Its others would spin long after each call."""
 
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -12,10 +13,11 @@ _blas_users: set[object] = set()
 
 
 @cache
-def _libraries() -> Any:
+def _libraries(has_scipys: bool) -> Any:
+    """SciPy loads a BLAS of its own."""
     from threadpoolctl import ThreadpoolController
 
-    return ThreadpoolController()
+    return ThreadpoolController().select(user_api="blas")
 
 
 @contextmanager
@@ -24,7 +26,7 @@ def one_blas_thread() -> Iterator[None]:
     user = object()
     with _counting:
         if not _blas_users:
-            _blas_limit.enter_context(_libraries().limit(limits=1, user_api="blas"))
+            _blas_limit.enter_context(_libraries("scipy.linalg" in sys.modules).limit(limits=1))
         _blas_users.add(user)
     try:
         yield

@@ -7,9 +7,13 @@ from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import Any
 
+from nearkin.forks import delay_forks_while_held
+
 _counting = threading.Lock()
 _blas_limit = ExitStack()
 _blas_users: set[object] = set()
+
+delay_forks_while_held(_counting)
 
 
 @cache

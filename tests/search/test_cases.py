@@ -1,5 +1,7 @@
 """Small inputs with known answers, each a fault that users of nearest-neighbour libraries have met."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 from scipy import sparse
@@ -7,6 +9,7 @@ from scipy.spatial.distance import cdist
 from search.reference import assert_nearest
 
 from nearkin import Index, InputError
+from nearkin.forks import lock_of
 
 each_engine = pytest.mark.parametrize("engine", ["auto", "plain", "direct", "tree", "scan", "clusters"])
 
@@ -162,9 +165,9 @@ def test_odd_input_gets_a_clear_error():
         Index(damaged)
 
 
-def test_a_search_does_not_wait_for_a_build_that_a_fork_left_unfinished():
+def test_a_search_does_not_wait_for_a_build_in_another_thread():
     data = np.random.default_rng(0).random((3000, 3))
     index = Index(data)
     index.search(data[:200], 2)
-    with index._segments[0].engine._chooser._deciding:
-        assert index.search(data, 1)[1].ravel().tolist() == list(range(3000))
+    with ThreadPoolExecutor(1) as other, lock_of(index._segments[0].engine._chooser):
+        assert other.submit(index.search, data, 1).result(600)[1].ravel().tolist() == list(range(3000))

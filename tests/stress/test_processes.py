@@ -1,5 +1,6 @@
 """Models in forked children and in scikit-learn's workers."""
 
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -142,6 +143,44 @@ in_a_child("waited for", lambda: done and not lock.locked())
 assert not lock.locked()
 """)
     assert found == [("held", "right"), ("waited for", "right")]
+
+
+@needs_fork
+def test_a_child_uses_a_model_that_another_thread_was_building_on():
+    found = outcomes("""
+from stress.models import X, kinds
+index = nearkin.Index(X[:300])
+with another_thread_inside(lambda: index.add(X[300:400]), called("tidied")):
+    in_a_child("index", lambda: index.add(X[500:501])[0] == index.search(X[500:501], 1)[1][0, 0] == 300)
+
+fit, ask, add, _ = kinds()["table regressor"]
+model, twin = (add(fit(), slice(300, 310)) for _ in range(2))
+answer = ask(twin)
+with another_thread_inside(lambda: ask(model), called("Keeper._admit")):
+    in_a_child("table", lambda: numpy.allclose(ask(model), answer))
+""")
+    assert found == [("index", "right"), ("table", "right")]
+
+
+@needs_fork
+def test_a_fork_waits_for_a_kernel_that_another_thread_is_compiling():
+    found = outcomes("""
+from nearkin.kernels.compiling import kernel, on_compile
+compiling, forking = threading.Event(), threading.Event()
+os.register_at_fork(before=forking.set)
+double = kernel(lambda x: 2 * x)
+with on_compile(lambda: (compiling.set(), forking.wait())):
+    threading.Thread(target=double, args=[1]).start()
+    compiling.wait()
+    in_a_child("compiling", lambda: double(2) == 4 and double(0.25) == 0.5)
+""")
+    assert found == [("compiling", "right")]
+
+
+def test_no_cached_property_has_a_lock_for_a_child_to_inherit():
+    locking = re.compile(r"^from functools import .*cached_property", re.MULTILINE)
+    sources = Path(nearkin.__file__).parent.rglob("*.py")
+    assert [path.name for path in sources if locking.search(path.read_text("utf-8"))] == []
 
 
 @pytest.mark.parametrize(

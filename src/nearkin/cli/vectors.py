@@ -27,6 +27,7 @@ def search(
 
     from nearkin.search import Index
     from nearkin.threads import slices
+    from nearkin.voting.leaving import nearest_others
 
     data = _mapped(base)
     if max(rows, default=-1) >= len(data):
@@ -43,20 +44,14 @@ def search(
         check_json_size(count * k)
     for part in slices(max(count, 1), max(1, _VALUES_PER_BATCH // (data.shape[1] + 4 * k))):
         numbers = np.array(rows[part]) if rows else np.arange(count)[part]
-        distances, found = index.search(asked[numbers], k + (queries is None))
-        if queries is None:
-            others = np.argsort(found == numbers[:, None], axis=1, kind="stable")[:, :k]
-            distances, found = np.take_along_axis(distances, others, 1), np.take_along_axis(found, others, 1)
+        distances, found = nearest_others(index, asked[numbers], k, numbers if queries is None else None)
         yield {"query": numbers.repeat(k), "row": found.ravel(), "distance": distances.ravel()}
 
 
 def _mapped(path: str) -> Any:
-    import numpy as np
+    from nearkin.search.inputs import open_vectors
 
-    try:
-        array = np.load(path, mmap_mode="r")
-    except Exception as error:  # NumPy's header parser raises errors of many types
-        raise InputError(f"Cannot read {path} as an array of numbers: {error}") from None
+    array = open_vectors(Path(path))
     if array.ndim not in (1, 2):
         raise InputError(f"{path} must hold a row for each vector, but its shape is {array.shape}.")
     return array[None] if array.ndim == 1 else array

@@ -10,15 +10,22 @@ from pathlib import Path
 from typing import Any
 
 import numba
+from llvmlite.binding import ffi
 from numba import types
 from numba.core import caching, cgutils, event
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.runtime import rtsys
 from numba.extending import intrinsic
+
+from nearkin.forks import delay_forks_while_held
 
 # Sums may be reordered and fused, but NaN and infinity keep their meaning.
 _RELAXED = {"reassoc", "contract", "nsz"}
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 _IMPORT = re.compile(r"^from nearkin\.kernels\.(\w+) import", re.MULTILINE)
+
+delay_forks_while_held(ffi.lib._lock)
+delay_forks_while_held(global_compiler_lock)
 
 
 class _LabelledFiles(caching.IndexDataCacheFile):

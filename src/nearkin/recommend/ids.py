@@ -2,12 +2,12 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from functools import cached_property
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
+from nearkin.forks import cached_property
 from nearkin.reading import Source
 from nearkin.reading.cells import Cells
 from nearkin.reading.words import GAPS, as_text, fold, tidy

@@ -1,12 +1,12 @@
 """Who chose or rated what, as a sparse matrix of codes: users down, items across."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from nearkin.errors import InputError
+from nearkin.forks import cached_property
 
 _MOST_LINES = np.iinfo(np.int32).max - 1
 

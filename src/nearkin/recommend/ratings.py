@@ -1,11 +1,11 @@
 """Recommending from ratings: an estimate is a baseline plus the neighbours' mean departure from theirs."""
 
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 from scipy.sparse import csr_array
 
+from nearkin.forks import cached_property
 from nearkin.kernels import ratings
 from nearkin.kernels.sparse import as_lists
 from nearkin.recommend.clicks import ClickModel, Ranking

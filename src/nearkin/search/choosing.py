@@ -5,12 +5,12 @@ builds another engine once that one would have been cheaper, building included. 
 """
 
 import math
-import threading
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 
+from nearkin.forks import cached_property, lock_of
 from nearkin.kernels import instructions
 from nearkin.search.approximate import Approximate
 from nearkin.search.clusters import Clusters
@@ -39,20 +39,19 @@ class Chooser:
         self._review_at = _SETUP_COST if self._wanted == "auto" else 0
         self._tree_lost = False
         self._pair_cost = measuring_cost(self._stock.data.shape[1], self._stock.metric.cost, instructions.chosen())
-        self._deciding = threading.Lock()
 
     def engine_for(self, queries: np.ndarray, k: int, radii: np.ndarray, direct_cost: float) -> Engine:
         if self._stock.geometry is None or self._wanted == "direct":
             return self._direct
         self._asked, self._calls, self._spent = self._asked + len(queries), self._calls + 1, self._spent + direct_cost
-        # Nobody waits for a build: the present engine gives the same answers, and after a fork no build would end.
-        if self._spent >= self._review_at and self._deciding.acquire(blocking=False):
+        # Nobody waits for a build: the present engine gives the same answers.
+        if self._spent >= self._review_at and (deciding := lock_of(self)).acquire(blocking=False):
             try:
                 if self._spent >= self._review_at:
                     self._engine = self._choose(queries, k if radii[0] == np.inf else min(k, 16))
                     self._review_at = 3 * self._spent if self._wanted == "auto" else np.inf
             finally:
-                self._deciding.release()
+                deciding.release()
         return self._direct if self._takes_many(k) and not isinstance(self._engine, Twins) else self._engine
 
     def _takes_many(self, k: int) -> bool:

@@ -1,7 +1,6 @@
 """`Index`: nearest rows among vectors."""
 
 import os
-import threading
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -11,6 +10,7 @@ import numpy as np
 
 from nearkin import storage
 from nearkin.errors import InputError, ModelFileError
+from nearkin.forks import lock_of
 from nearkin.kernels.measuring import NO_ROW, drop_own_rows
 from nearkin.search import inputs, saving
 from nearkin.search.catalogue import make_metric
@@ -97,7 +97,6 @@ class Index:
         first = self._sharded(matrix, "data") if self.on_cluster else self._first_segment(matrix, on_disk)
         self._segments: tuple[Segment, ...] = (first,)
         self._issued = count
-        self._changing = threading.Lock()
 
     def __len__(self) -> int:
         return sum(map(len, self._segments))
@@ -176,23 +175,23 @@ class Index:
         else:
             matrix = self._admit(rows, "new rows", copy=True)
             segment = Segment(matrix, 0, self._engine_for(matrix)) if matrix.shape[0] else None
-        with self._changing:
-            first = self._issued
-            self._issued += matrix.shape[0]
+        with lock_of(self):
+            first, segments = self._issued, self._segments
             if segment:
-                self._segments = tidied([*self._segments, replace(segment, numbers=first)], self._engine_for)
+                segments = tidied([*segments, replace(segment, numbers=first)], self._engine_for)
+            self._issued, self._segments = first + matrix.shape[0], segments
         return np.arange(first, first + matrix.shape[0])
 
     def remove(self, rows: Any) -> None:
         """Forget the rows with these numbers. The others keep theirs."""
-        with self._changing:
+        with lock_of(self):
             located = self._locate(np.unique(inputs.as_row_numbers(rows, self._issued)))
             kept = [segment.without(places) if len(places) else segment for segment, _, places in located]
             self._segments = tidied(kept, self._engine_for)
 
     def save(self, path: storage.PathLike) -> None:
         """Write the live rows, their numbers, the metric and `recall` to a file that `nearkin.load` opens."""
-        with self._changing:
+        with lock_of(self):
             segments, issued = self._segments, self._issued
         if self.on_cluster:
             raise ModelFileError(f"Cannot save {path}: the rows are on a Dask cluster. Index array.compute() instead.")
@@ -222,10 +221,10 @@ class Index:
         return index
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_changing": None, "_segments": [segment.portable() for segment in self._segments]}
+        return vars(self) | {"_segments": [segment.portable() for segment in self._segments]}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _changing=threading.Lock())
+        vars(self).update(state)
         self._segments = tuple(
             Segment(engine=self._engine_for(fields["data"], fields.get("pinned", False)), **fields)
             for fields in state["_segments"]

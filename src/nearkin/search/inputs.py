@@ -69,7 +69,7 @@ def settled(values: Any) -> Any:
 def open_vectors(path: Path) -> np.ndarray:
     try:
         return np.lib.format.open_memmap(path, mode="r")
-    except (OSError, ValueError, EOFError) as error:
+    except Exception as error:  # NumPy's header parser raises errors of many types
         raise InputError(
             f"{path} cannot be read as a .npy file of numbers ({error}). Write it with numpy.save."
         ) from None

@@ -4,12 +4,12 @@ A metric that gives a `Geometry` can be screened and pruned. Any other is measur
 """
 
 from collections.abc import Callable, Iterator
-from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
 
 from nearkin.errors import InputError
+from nearkin.forks import cached_property
 from nearkin.kernels.distances import BYTE_COLUMNS, BYTE_FORMULAS
 from nearkin.kernels.globe import first_off_globe, onto_globe
 from nearkin.search.crew import crew_for

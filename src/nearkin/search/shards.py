@@ -10,7 +10,6 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import cycle, pairwise
 from typing import Any, NoReturn
 
@@ -22,6 +21,7 @@ from distributed.comm import CommClosedError
 
 from nearkin import progress
 from nearkin.errors import InputError, UnavailableError
+from nearkin.forks import cached_property
 from nearkin.search import inputs
 from nearkin.search.engine import Answers, Engine, merged
 from nearkin.search.metrics import Metric

@@ -9,7 +9,6 @@ float16 and from values too small for float16 to hold. A row outside a query's l
 far away as the highest of them says, and that is the shortlist's promise.
 """
 
-import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -17,6 +16,7 @@ import numpy as np
 import torch
 
 from nearkin.errors import UnavailableError
+from nearkin.forks import lock_of
 from nearkin.kernels.norms import ROUNDING_PER_LENGTH
 from nearkin.search.engine import Engine
 from nearkin.search.sampling import sample_rows
@@ -31,8 +31,6 @@ _CELLS_PER_TASK = 1 << 20
 _CELLS_PER_BLOCK = 1 << 27
 _MOST_ROWS_PER_BLOCK = 1 << 18
 _HALF_SUM_FLAGS = ("allow_fp16_reduced_precision_reduction", "allow_fp16_accumulation")
-
-_device_lock = threading.Lock()  # one tile at a time, while the other threads embed and measure
 
 
 def checked_device(name: str) -> torch.device:
@@ -116,7 +114,8 @@ class TorchEngine(Screening):
         lists, states = batch.lists, batch.lists.states
         count = min(lists.rank + lists.rank // 4 + 8 if batch.bold else lists.capacity, lists.capacity)
         vectors = torch.from_numpy(batch.vectors.astype(np.float32))
-        with _device_lock, _summing_in_float32(self._device), _reporting_full_memory():
+        # One tile at a time, while the other threads embed and measure.
+        with lock_of(TorchEngine), _summing_in_float32(self._device), _reporting_full_memory():
             queries, too_long = self._code(vectors.to(self._device), is_row=False)
             found = (*self._lowest_scores(queries, count, batch.allowed), too_long)
             scores, positions, unserved = (each.cpu().numpy() for each in found)

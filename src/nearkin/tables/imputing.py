@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from nearkin import progress, storage
 from nearkin.errors import InputError
+from nearkin.forks import cached_property
 from nearkin.reading import Column, Source
 from nearkin.reading.column import DAY
 from nearkin.reading.words import quoted

@@ -1,10 +1,10 @@
 """A model's state as rows come and go, and what is built from it."""
 
-import threading
 from dataclasses import replace
 
 import numpy as np
 
+from nearkin.forks import lock_of
 from nearkin.tables.certainty import Extents
 from nearkin.tables.panel import Panel
 from nearkin.tables.rows import Rows
@@ -28,23 +28,22 @@ class Keeper:
         self._panel: Panel | None = None
         self._finder: Finder | None = None
         self._extents: Extents | None = None
-        self._building = threading.RLock()
 
     def state(self) -> State:
-        with self._building:
+        with lock_of(self):
             if self._waiting:
                 self._admit(self.settled.labels)
             return self.settled
 
     def panel(self) -> Panel:
-        with self._building:
+        with lock_of(self):
             state = self.state()
             if self._panel is None:
                 self._panel = Panel(state.distance, state.rows, state.rows.weights / state.weight_unit, state.settings)
             return self._panel
 
     def finder(self) -> Finder:
-        with self._building:
+        with lock_of(self):
             state = self.state()
             self._finder = self._finder or Finder(state.distance, state.rows, state.labels, state.settings)
             return self._finder

@@ -1,9 +1,10 @@
 """What is known about each training row besides its cells."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
+
+from nearkin.forks import cached_property
 
 _PERIODS = 50
 _FEWEST_PERIODS = 5

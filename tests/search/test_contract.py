@@ -9,6 +9,7 @@ from search.samples import EUCLIDEAN_METRICS, KINDS, METRICS, problem
 
 from nearkin import Index
 from nearkin.kernels import instructions
+from nearkin.kernels.teams import ALONE
 from nearkin.search import direct, screening
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -227,7 +228,9 @@ def measured(monkeypatch):
 
         monkeypatch.setattr(module, name, counting)
 
-    count(direct, "sifter", lambda measured, *_: measured)
+    search_directly = direct.search_directly
+    monkeypatch.setattr(direct, "search_directly", lambda data, *rest: calls.append((len(data), search_directly(data, *rest))))
+    monkeypatch.setattr(direct, "crew_for", lambda *_: ALONE)
     count(screening, "shortlisted", lambda _result, _, spans, strays, *__: spans[:, 1].sum() + len(strays) * len(spans))
     return calls
 

@@ -83,6 +83,7 @@ def search_directly(
     """Add the members from `first` to `last` to the answers, which are unwritten if `first` is 0.
 
     The `prepared` rows and `probes` are bounded, and are either the `data` and `queries` or these few transformed.
+    It returns how many pairs the caller's own seat measured.
     """
     team = muster(crew)
     seat, count, share, offsets = seat_of(team), len(queries), plan[_SHARE], plan[_OFFSETS:]
@@ -91,7 +92,7 @@ def search_directly(
     apart = seat > 0 and not share
     ours, our_rows = _spare_answers(own[plan[_SPARE_ANSWERS] :], rows) if apart else (distances, rows)
     listed, shift = (members, 0) if prepared.ctypes.data == data.ctypes.data else (members[:0], first)
-    in_room, fresh = -1, apart or not first
+    in_room, fresh, all_measured = -1, apart or not first, 0
     for task in claimed(team, -(-count // share) if share else len(offsets)):
         opening, closing = (task * share, min(task * share + share, count)) if share else (0, count)
         fresh = not first if share else fresh
@@ -109,6 +110,7 @@ def search_directly(
                     sift, data, members, begin, end, fresh, queries, start, stop, radii,
                     weights, number, rule, keys, stride, plan[_BLOCK], desk, ours, our_rows,
                 )  # fmt: skip
+                all_measured += measured
                 if measured > plan[_MOST_MEASURED] and bound != finer:  # the rows are too close for 16 bits
                     bound, in_room = finer, -1
             fresh = False
@@ -119,4 +121,4 @@ def search_directly(
         theirs, their_rows = _spare_answers(scratch[other, plan[_SPARE_ANSWERS] :], rows)
         for query in range(count if seats_with_answers >> other & 1 else 0):
             merge_line(distances[query], rows[query], theirs[query], their_rows[query], rows.shape[1])
-    return seats_with_answers
+    return all_measured

@@ -28,6 +28,7 @@ class Pairs(NamedTuple):
     rows: list[Memory]
     weights: Memory
     weighted: bool = True
+    groups: Memory | None = None  # those of eight columns that are not all zeros, where that is known
 
     def sums(
         self,
@@ -51,14 +52,16 @@ class Pairs(NamedTuple):
             return [combine(*pair) for pair in zip(totals, found if count > 1 else [found], strict=True)]
 
         def add_groups(rows: range) -> list[Value]:
-            def add_group(column: Value, *totals: Value) -> list[Value]:
+            def add_group(group: Value, *totals: Value) -> list[Value]:
+                column = (self.groups.load(group).to(I64) if self.groups else group) * _LANES
                 x, w, following = self.query.load(column, _LANES), weights.load(column, _LANES), []
                 for at, row in enumerate(rows):
                     own = [number.lane(row) for number in numbers]
                     following += advance(x, self.rows[row].load(column, _LANES), w, own, totals[at * count :][:count])
                 return following
 
-            return loop(0, whole, _LANES, [columns.constant(0.0, F64, _LANES)] * (count * len(rows)), add_group)
+            groups = self.groups.size if self.groups else whole >> 3
+            return loop(0, groups, 1, [columns.constant(0.0, F64, _LANES)] * (count * len(rows)), add_group)
 
         def add_all_groups() -> list[Value]:
             every, together = range(len(self.rows)), max(1, 4 // count)  # whose totals fit in registers

@@ -250,6 +250,19 @@ def where_needed(condition: Value, otherwise: Sequence[Value], body: Callable[[]
     return chosen
 
 
+def list_bits(mask: Value, start: Value, positions: Memory, count: Value) -> Value:
+    """After the first `count` positions, write `start` plus that of each set bit. It may spoil three more places."""
+
+    def write_four(mask: Value, place: Value) -> list[Value]:
+        for ahead in range(4):  # writing a few too many is cheaper than a branch on each
+            positions.store(place + ahead, (start + mask.trailing_zeros()).to(positions.element))
+            mask &= mask - 1
+        return [mask, place + 4]
+
+    repeat([mask, count], lambda mask, _: mask.differs(0), write_four)
+    return count + mask.apply("ctpop")
+
+
 def emitted(returns: Any) -> Callable[[Callable[..., Any]], Any]:
     """Make a function of `Value`s and `Memory`s callable from kernels, with numbers and contiguous arrays."""
 

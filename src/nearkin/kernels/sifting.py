@@ -13,7 +13,7 @@ from numba import types
 
 from nearkin.kernels.bounding import row_at, rows_at, scale_and_length
 from nearkin.kernels.compiling import helper, kernel
-from nearkin.kernels.emitting import I32, Memory, Value, emitted, loop, repeat
+from nearkin.kernels.emitting import I32, Memory, Value, emitted, list_bits, loop, repeat
 from nearkin.kernels.measuring import admitter, bench_needed, blank, measurer, tray_needed, tray_size
 from nearkin.kernels.shortlist import TINY_KEY, bound_on_rank
 
@@ -99,15 +99,7 @@ def _positions_within(
         start = runs.load(at)
         [row] = rows_at(members, [first + start])
         mask = (line.load(start, _RUN) <= (row > last_row).choose(later_top, top)).bits()
-
-        def write_four(mask: Value, place: Value) -> list[Value]:
-            for ahead in range(4):  # writing a few too many is cheaper than a branch on each
-                positions.store(place + ahead, start + mask.trailing_zeros())
-                mask &= mask - 1
-            return [mask, place + 4]
-
-        repeat([mask, count], lambda mask, _: mask.differs(0), write_four)
-        return [at + 1, count + mask.apply("ctpop")]
+        return [at + 1, list_bits(mask, start, positions, count)]
 
     zero = size.like(0)
     [noted] = loop(0, size, _RUN, [zero], note)
@@ -132,13 +124,13 @@ def _key_of_rank(keys: np.ndarray, size: int, rank: int, spare: np.ndarray) -> i
 
 @cache
 def sifter(name: str, weighted: bool) -> Any:
-    return sifter_with(measurer(name, weighted), f"{name}_{weighted}")
+    return kernel(sifter_with(measurer(name, weighted)), variant=f"{name}_{weighted}", inner=True)
 
 
-def sifter_with(measure: Any, variant: str) -> Any:
+def sifter_with(measure: Any) -> Any:
+    """Not yet compiled, because its cache would not watch the file that `measure` is in."""
     admit = admitter(measure)
 
-    @kernel(variant=variant, inner=True)
     def sift(
         data: Any,
         members: np.ndarray,

@@ -19,7 +19,7 @@ from numba import types
 from nearkin.kernels.bounding import end_line
 from nearkin.kernels.compiling import helper, kernel
 from nearkin.kernels.distances import Pairs, formula_named, of_one_pair
-from nearkin.kernels.emitting import Memory, Value, emitted
+from nearkin.kernels.emitting import Memory, Value, emitted, list_bits, loop
 from nearkin.kernels.selection import precedes
 from nearkin.kernels.sifting import TAKEN, sifter_with
 from nearkin.kernels.sparse import Lists, add_overlaps, add_products, bits_of, zero
@@ -39,7 +39,9 @@ Probes = tuple[Lists, Lists, Lists]
 # wait to be measured; and those counts.
 Scratch = tuple[np.ndarray, np.ndarray, np.ndarray]
 
-LANES, ROWS_IN_FULL = 8, 4
+LANES = 8
+# In full, the lines hold some rows, the query, marks on the groups of columns that they use, and a list of those.
+ROWS_IN_FULL, MARKS, OWN_MARKS, GROUPS, LINES = range(4, 9)
 _FLOOR = 2.0**-90
 _LONGEST_SCREENED = 1 << 20
 
@@ -150,9 +152,37 @@ def _distance_apart(kind: int, largest: float, other_largest: float) -> float:
 
 
 @helper(inline=True)
-def _scatter(lists: Lists, line: int, factor: float, dense: np.ndarray) -> None:
+def _scatter(lists: Lists, line: int, dense: np.ndarray, marks: np.ndarray) -> None:
     for at in range(lists[0][line], lists[0][line + 1]):
-        dense[lists[1][at]] = lists[2][at] * factor
+        dense[lists[1][at]], marks[lists[1][at] >> np.uint32(3)] = lists[2][at], 1
+
+
+@helper(inline=True)
+def _wipe(lists: Lists, line: int, dense: np.ndarray) -> None:
+    for at in range(lists[0][line], lists[0][line + 1]):
+        dense[lists[1][at]] = 0
+
+
+def _measure_in_full(name: str, weighted: bool) -> Any:
+    @emitted(types.void)
+    def measure(
+        lines: Memory, marks: Memory, own_marks: Memory, groups: Memory, weights: Memory, number: Value, into: Memory, at: Value
+    ) -> None:
+        """Over the groups of eight columns that the rows or the query have marked. It clears the rows' marks."""
+        count = weights.size >> 3
+
+        def list_marked(first: Value, listed: Value) -> list[Value]:
+            marked = marks.load(first, 64) | own_marks.load(first, 64)
+            marks.store(first, marked.like(0))
+            inside = (count - first < 64).choose((count.like(1) << (count - first & 63)) - 1, -1)
+            return [list_bits(marked.differs(0).bits() & inside, first, groups, listed)]
+
+        query = lines.line(ROWS_IN_FULL)
+        query.size, [groups.size] = weights.size, loop(0, count, 64, [count.like(0)], list_marked)
+        pairs = Pairs(query, [lines.line(row) for row in range(ROWS_IN_FULL)], weights, weighted, groups)
+        into.store(at, formula_named(name)(pairs, number))
+
+    return measure
 
 
 @cache
@@ -161,14 +191,7 @@ def sparse_nearest(name: str, weighted: bool, in_full: bool) -> Any:
 
     To measure a pair, it aligns their entries or, where rows are not much wider than that, writes them out `in_full`.
     """
-    of_aligned = of_one_pair(name)
-
-    @emitted(types.void)
-    def of_four(lines: Memory, weights: Memory, number: Value, into: Memory, at: Value) -> None:
-        query = lines.line(ROWS_IN_FULL)
-        query.size = weights.size  # the lines are padded
-        pairs = Pairs(query, [lines.line(row) for row in range(ROWS_IN_FULL)], weights, weighted)
-        into.store(at, formula_named(name)(pairs, number))
+    of_aligned, of_four = of_one_pair(name), _measure_in_full(name, weighted)
 
     @helper
     def measure(
@@ -178,6 +201,7 @@ def sparse_nearest(name: str, weighted: bool, in_full: bool) -> Any:
     ) -> tuple[int, int]:  # fmt: skip
         """As `measurer`'s, for sparse rows."""
         (kind, rows, postings), (queries, listed, (lines, ends, shared)) = stored, asking
+        marks, own_marks = lines[MARKS].view(np.uint8), lines[OWN_MARKS].view(np.uint8)
         # Rows that share nothing with the query may all be tied, and then need no formula.
         if ends[LANES] != query and (kind == WIDEST or (kind in (ANGLES, SETS) and 1 <= worst < np.inf)):
             zero(shared, len(shared))
@@ -194,10 +218,10 @@ def sparse_nearest(name: str, weighted: bool, in_full: bool) -> Any:
                     ends[LANES + 1 + waiting], waiting = row, waiting + 1
             if in_full and waiting:
                 for line in range(waiting):
-                    _scatter(rows[0], ends[LANES + 1 + line], 1.0, lines[line])
-                of_four(lines, weights, number, keys, size)
+                    _scatter(rows[0], ends[LANES + 1 + line], lines[line], marks)
+                of_four(lines, marks, own_marks, lines[GROUPS].view(np.int32), weights, number, keys, size)
                 for line in range(waiting):
-                    _scatter(rows[0], ends[LANES + 1 + line], 0.0, lines[line])
+                    _wipe(rows[0], ends[LANES + 1 + line], lines[line])
             if not in_full and waiting:
                 width = _align(queries[0], query, rows[0], ends[LANES + 1], weights[0], lines, ends)
                 keys[size] = of_aligned(lines[0, :width], lines[1, :width], lines[2:], number)
@@ -209,10 +233,9 @@ def sparse_nearest(name: str, weighted: bool, in_full: bool) -> Any:
                 size += precedes(keys[size], found[size], worst, worst_row)
         return at, size
 
-    variant = f"{name}_{weighted}_{in_full}"
-    sift = sifter_with(measure, f"sparse_{variant}")
+    sift = helper(sifter_with(measure))
 
-    @kernel(variant=variant)
+    @kernel(variant=f"{name}_{weighted}_{in_full}")
     def search(
         units: Units, weights: np.ndarray, number: float, rule: np.ndarray, queries: Side, probes: Probes, start: int,
         stop: int, radii: np.ndarray, rows: Side, inverted: Inverted, barred: np.ndarray, scratches: Scratch,
@@ -228,13 +251,14 @@ def sparse_nearest(name: str, weighted: bool, in_full: bool) -> Any:
             _bound_rows(units, queries, probes, query, rows, inverted, barred, keys[:count])
             end_line(keys, len(keys), units[2] * (1 + _margin(queries, query)) ** (1 / units[3]), 0.0)
             if in_full:
-                _scatter(queries[0], query, 1.0, scratch[0][ROWS_IN_FULL])
+                _scatter(queries[0], query, scratch[0][ROWS_IN_FULL], scratch[0][OWN_MARKS].view(np.uint8))
             sift(
                 stored, keys[:0], 0, count, True, asking, query, query + 1, radii,
                 weights, number, rule, keys, len(keys), 0, desks[seat], distances, found,
             )  # fmt: skip
             if in_full:
-                _scatter(queries[0], query, 0.0, scratch[0][ROWS_IN_FULL])
+                _wipe(queries[0], query, scratch[0][ROWS_IN_FULL])
+                zero(scratch[0][OWN_MARKS], weights.shape[1] // 64 + 1)
         return disband(crew, team, 0)
 
     return search

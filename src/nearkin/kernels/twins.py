@@ -1,41 +1,69 @@
 """Finding identical rows, and handing an answer about the first of each to the others."""
 
+from collections.abc import Callable
+
 import numpy as np
+from numba import types
 
 from nearkin.kernels.compiling import kernel
+from nearkin.kernels.emitting import I8, I32, Memory, Value, emitted, loop, prefetch_row
 from nearkin.kernels.measuring import NO_ROW
 from nearkin.kernels.sorting import sort_words
 
+ROWS_AHEAD = 32  # whose places in the table are on their way from memory
+_FACTORS = [0x1E3779B1, 0x5BD1E995, 0x27D4EB2F, 0x165667B1, 0x7FEB352D, 0x2C1B3C6D, 0x297A2D39, 0x45D9F3B5]
+
+
+def _over_bytes(rows: list[Memory], combine: Callable[..., Value]) -> Value:
+    """total = combine(total, *words), for each 32 bytes of the rows, which are padded with zeros."""
+    size = rows[0].size
+    last, lanes = (size - 1) & -32, size.constant(list(range(32)), I8, 32)
+    [total] = loop(
+        0, last, 32, [size.constant(0, I32, 8)], lambda at, total: [combine(total, *(row.load(at, 8, I32) for row in rows))]
+    )
+    return combine(total, *((lanes < size - last).choose(row.load_near_end(last, 32), 0).view(I32) for row in rows))
+
+
+@emitted(types.uint32)
+def _hash(data: Memory, row: Value) -> Value:
+    def stir(total: Value, words: Value) -> Value:
+        mixed = total + words
+        return (mixed ^ mixed >> 15) * total.constant(_FACTORS, I32, 8)
+
+    total = _over_bytes([data.line(row)], stir)
+    total = stir(total, total.like(0)).fold()
+    return (total ^ total >> 16) * _FACTORS[0]
+
+
+@emitted(types.int64)
+def _differences(data: Memory, row: Value, other: Value) -> Value:
+    return _over_bytes([data.line(row), data.line(other)], lambda total, a, b: total | a ^ b).differs(0).bits()
+
 
 @kernel(variant="any")
-def link_twins(
-    words: np.ndarray, factors: np.ndarray, table: np.ndarray, following: np.ndarray, firsts: np.ndarray
-) -> int:
-    """Point each row at the next identical one, or at -1. It lists the first of each set, and returns their number.
+def link_twins(data: np.ndarray, table: np.ndarray, codes: np.ndarray, following: np.ndarray, firsts: np.ndarray) -> int:
+    """Point each row of bytes at the next identical one, or at -1. It lists the first of each set, and counts them.
 
-    `table` is all zeros, with a power of two of lines. A line holds one more than a set's first row, and its latest.
-    Where it grows too full, the result is -1.
+    `table` is all zeros. A line holds a set's hash, and one more than its latest row. Where it grows too full, the
+    result is minus the number of rows that it took.
     """
-    mask, sets = np.uint64(len(table) - 1), 0
-    for row in range(np.uint64(len(words))):
-        code, own = np.uint64(0), words[row]
-        for column in range(len(own)):
-            code += np.uint64(own[column] ^ own[column] >> 15) * np.uint64(factors[column])
-        place = ((code ^ code >> np.uint64(32)) * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(32)) & mask
-        while table[place, 0]:
-            other, differing = words[np.uint64(table[place, 0] - 1)], words.dtype.type(0)
-            for column in range(len(own)):
-                differing = words.dtype.type(differing | own[column] ^ other[column])
-            if not differing:
-                break
-            place = (place + np.uint64(1)) & mask
-        if table[place, 0]:
-            following[np.uint32(table[place, 1])] = row
-        elif 5 * sets > 4 * len(table):
-            return -1
-        else:
-            table[place, 0], firsts[sets], sets = row + np.uint64(1), row, sets + 1
-        table[place, 1], following[row] = row, -1
+    lines, sets, one, half = np.uint64(len(table)), 0, np.uint64(1), np.uint64(32)
+    for start in range(np.uint64(0), np.uint64(len(data)), np.uint64(ROWS_AHEAD)):
+        count = min(np.uint64(ROWS_AHEAD), np.uint64(len(data)) - start)
+        for at in range(count):
+            codes[at] = _hash(data, start + at)
+            prefetch_row(table, codes[at] * lines >> half)
+        for at in range(count):
+            row, place = start + at, codes[at] * lines >> half
+            while table[place, 1] and (table[place, 0] != codes[at] or _differences(data, row, table[place, 1] - one)):
+                place = place + one if place + one < lines else np.uint64(0)
+            if table[place, 1]:
+                following[table[place, 1] - one] = row
+            elif 2 * sets > len(table):
+                return -np.int64(row)
+            else:
+                table[place, 0], firsts[sets], sets = codes[at], row, sets + 1
+            table[place, 1], following[row] = row + one, -1
     return sets
 
 

@@ -23,6 +23,7 @@ from nearkin.search.settings import Settings
 from nearkin.search.tree import Tree
 from nearkin.search.twins import Twins, typical_copies
 from nearkin.search.workshop import Workshop
+from nearkin.threads import thread_count
 
 CALL_COST = 3e5  # of one search by a built engine
 _SETUP_COST = 2.5e6  # of building any engine
@@ -95,7 +96,9 @@ class Chooser:
     def _copies_worth_linking(self) -> float:
         """A typical row's copies, or 0 where searching each set of them once would not pay."""
         data = self._stock.data
-        linking, measuring = self._rows * (25 + 0.3 * data[0].nbytes), self._asked * self._pair_cost
+        # One thread links the rows, while all of them search.
+        linking = self._rows * (40 + 0.25 * data[0].nbytes) * min(thread_count(self._stock.threads), 4)
+        measuring = self._asked * self._pair_cost
         linking = linking if self._wanted == "auto" else 0
         if self._spent + measuring * self._rows / 16 < linking:
             return 0

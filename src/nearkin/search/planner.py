@@ -49,8 +49,7 @@ def engine_for(data: Any, metric: Metric, settings: Settings, on_disk: bool = Fa
     if (
         type(metric) is Mahalanobis
         and metric.columns > AXES_AT_ONCE
-        and settings.engine == "auto"
-        and not settings.on_torch
+        and settings == Settings(settings.threads)
     ):
         return Whitened(
             data,

@@ -14,7 +14,7 @@ from nearkin.kernels import sparse_search
 from nearkin.kernels.inverting import count_members, describe, invert, select
 from nearkin.kernels.sifting import desk_needed, line_length, sifting_rule
 from nearkin.kernels.sparse import Lists, as_lists
-from nearkin.kernels.sparse_search import ANGLES, LANES, MISMATCHES, POWERS, ROWS_IN_FULL, SETS, SQUARES, WIDEST
+from nearkin.kernels.sparse_search import ANGLES, LANES, MISMATCHES, POWERS, LINES, SETS, SQUARES, WIDEST
 from nearkin.search.crew import crew_for, seats_in
 from nearkin.search.engine import Answers, aligned
 from nearkin.search.foreign import ForeignEngine
@@ -34,7 +34,7 @@ _SCREENS = {
     "chebyshev": (WIDEST, 1.0),
 }
 _COMMON_SHARE = 1 / 8  # a column in this share of the rows is also kept in full, at no more than 32 bytes an entry
-_COLUMNS_PER_ENTRY, _MOST_COLUMNS_IN_FULL = 50, 1 << 14
+_MOST_COLUMNS_IN_FULL = 1 << 13
 _CYCLES_PER_TASK = 1 << 25
 _QUERIES_AT_ONCE = 1 << 15
 
@@ -66,18 +66,18 @@ class SparseEngine:
         metric, n_rows, k = self._metric, len(barred), answers.rows.shape[1]
         side, probes, longest = index.probe(queries)
         entries, columns = 2 * len(self._data.data) // n_rows + 6, metric.columns
-        in_full = columns < min(_COLUMNS_PER_ENTRY * entries, _MOST_COLUMNS_IN_FULL)
+        in_full = columns <= _MOST_COLUMNS_IN_FULL
         search = sparse_search.sparse_nearest(metric.formula, metric.weighted or not in_full, in_full)
         width, stride = (
             (columns + 15 & -16) + LANES if in_full else LANES * (index.longest + longest + 1),
             line_length(n_rows),
         )
-        cycles = n_rows + (k + 2) * (entries * 3 + columns // 5 if in_full else entries * 15)  # of a query
+        cycles = n_rows + (k + 2) * entries * (5 if in_full else 15)  # of a query
 
         def search_some(part: slice) -> None:
             crew = crew_for(cycles * (part.stop - part.start - 1), self._threads)
             seats = seats_in(crew)
-            lines, shared = aligned((seats, ROWS_IN_FULL + 1, width), float), np.empty((seats, n_rows), np.float32)
+            lines, shared = aligned((seats, LINES, width), float), np.empty((seats, n_rows), np.float32)
             lines[:] = 0
             scratch = lines, np.full((seats, 32), -1), shared
             keys, desks = np.empty((seats, stride), np.int32), np.empty((seats, desk_needed(k, stride)), np.int64)

@@ -7,7 +7,7 @@ import numpy as np
 
 from nearkin.kernels.measuring import NO_ROW
 from nearkin.kernels.sorting import SORT_LANES
-from nearkin.kernels.twins import expand_twins, link_twins
+from nearkin.kernels.twins import ROWS_AHEAD, expand_twins, link_twins
 from nearkin.search.engine import Answers, Engine, as_mask
 from nearkin.threads import run, slices
 
@@ -21,12 +21,12 @@ def _random_words(count: int) -> np.ndarray:
 
 def _linked(data: np.ndarray, copies: float = 1.0) -> tuple[np.ndarray, np.ndarray]:
     """For each row the next identical one, and the first rows. A table that is no larger than needed stays cached."""
-    words = data.view(np.uint32 if data.shape[1] * data.itemsize % 4 == 0 else np.uint8)
     following, firsts = np.empty(len(data), np.int32), np.empty(len(data), np.int32)
-    sets, lines = -1, 1 << int(2 * len(data) / copies + 16).bit_length()
+    sets, lines, codes = -1, int(8 * len(data) / copies) + 16, np.empty(ROWS_AHEAD, np.uint32)
     while sets < 0:
-        sets = link_twins(words, _random_words(words.shape[1]), np.zeros((lines, 2), np.int32), following, firsts)
-        lines = min(8 * lines, 2 << len(data).bit_length())
+        lines = min(lines, 2 * len(data) + 16)
+        sets = link_twins(data.view(np.uint8), np.zeros((lines, 2), np.uint32), codes, following, firsts)
+        lines *= max(4, len(data) // max(1, -sets))
     return following, firsts[:sets].copy()
 
 

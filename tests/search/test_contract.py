@@ -229,7 +229,9 @@ def measured(monkeypatch):
         monkeypatch.setattr(module, name, counting)
 
     search_directly = direct.search_directly
-    monkeypatch.setattr(direct, "search_directly", lambda data, *rest: calls.append((len(data), search_directly(data, *rest))))
+    monkeypatch.setattr(
+        direct, "search_directly", lambda data, *rest: calls.append((len(data), search_directly(data, *rest)))
+    )
     monkeypatch.setattr(direct, "crew_for", lambda *_: ALONE)
     count(screening, "shortlisted", lambda _result, _, spans, strays, *__: spans[:, 1].sum() + len(strays) * len(spans))
     return calls

@@ -121,4 +121,4 @@ def search_directly(
         theirs, their_rows = _spare_answers(scratch[other, plan[_SPARE_ANSWERS] :], rows)
         for query in range(count if seats_with_answers >> other & 1 else 0):
             merge_line(distances[query], rows[query], theirs[query], their_rows[query], rows.shape[1])
-    return all_measured
+    return seats_with_answers if seat else all_measured  # a seat that joined returns its tally

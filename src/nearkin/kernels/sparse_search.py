@@ -166,7 +166,14 @@ def _wipe(lists: Lists, line: int, dense: np.ndarray) -> None:
 def _measure_in_full(name: str, weighted: bool) -> Any:
     @emitted(types.void)
     def measure(
-        lines: Memory, marks: Memory, own_marks: Memory, groups: Memory, weights: Memory, number: Value, into: Memory, at: Value
+        lines: Memory,
+        marks: Memory,
+        own_marks: Memory,
+        groups: Memory,
+        weights: Memory,
+        number: Value,
+        into: Memory,
+        at: Value,
     ) -> None:
         """Over the groups of eight columns that the rows or the query have marked. It clears the rows' marks."""
         count = weights.size >> 3

@@ -19,7 +19,11 @@ def _over_bytes(rows: list[Memory], combine: Callable[..., Value]) -> Value:
     size = rows[0].size
     last, lanes = (size - 1) & -32, size.constant(list(range(32)), I8, 32)
     [total] = loop(
-        0, last, 32, [size.constant(0, I32, 8)], lambda at, total: [combine(total, *(row.load(at, 8, I32) for row in rows))]
+        0,
+        last,
+        32,
+        [size.constant(0, I32, 8)],
+        lambda at, total: [combine(total, *(row.load(at, 8, I32) for row in rows))],
     )
     return combine(total, *((lanes < size - last).choose(row.load_near_end(last, 32), 0).view(I32) for row in rows))
 
@@ -41,7 +45,9 @@ def _differences(data: Memory, row: Value, other: Value) -> Value:
 
 
 @kernel(variant="any")
-def link_twins(data: np.ndarray, table: np.ndarray, codes: np.ndarray, following: np.ndarray, firsts: np.ndarray) -> int:
+def link_twins(
+    data: np.ndarray, table: np.ndarray, codes: np.ndarray, following: np.ndarray, firsts: np.ndarray
+) -> int:
     """Point each row of bytes at the next identical one, or at -1. It lists the first of each set, and counts them.
 
     `table` is all zeros. A line holds a set's hash, and one more than its latest row. Where it grows too full, the

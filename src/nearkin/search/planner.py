@@ -46,11 +46,7 @@ def engine_for(data: Any, metric: Metric, settings: Settings, on_disk: bool = Fa
     if len(data) > _MOST_ROWS:
         return Streamed(len(data), _MOST_ROWS, lambda block, _: Planner(data[block], metric, settings))
     planner = Planner(data, metric, settings)
-    if (
-        type(metric) is Mahalanobis
-        and metric.columns > AXES_AT_ONCE
-        and settings == Settings(settings.threads)
-    ):
+    if type(metric) is Mahalanobis and metric.columns > AXES_AT_ONCE and settings == Settings(settings.threads):
         return Whitened(
             data,
             metric,

@@ -14,7 +14,7 @@ from nearkin.kernels import sparse_search
 from nearkin.kernels.inverting import count_members, describe, invert, select
 from nearkin.kernels.sifting import desk_needed, line_length, sifting_rule
 from nearkin.kernels.sparse import Lists, as_lists
-from nearkin.kernels.sparse_search import ANGLES, LANES, MISMATCHES, POWERS, LINES, SETS, SQUARES, WIDEST
+from nearkin.kernels.sparse_search import ANGLES, LANES, LINES, MISMATCHES, POWERS, SETS, SQUARES, WIDEST
 from nearkin.search.crew import crew_for, seats_in
 from nearkin.search.engine import Answers, aligned
 from nearkin.search.foreign import ForeignEngine

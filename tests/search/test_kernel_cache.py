@@ -4,7 +4,7 @@ import numba
 import numpy as np
 import pytest
 
-from nearkin.kernels.compiling import kernel
+from nearkin.kernels.compiling import helper, kernel
 
 
 def first(values):
@@ -29,3 +29,13 @@ def test_a_wrong_file_is_compiled_again_and_replaced(tmp_path, monkeypatch, dama
     one, other = sorted(tmp_path.rglob("*.nb?"))
     one.write_bytes(damage(one.read_bytes(), other.read_bytes()))
     assert [loaded_from_disk(), loaded_from_disk()] == [1, 2]
+
+
+@pytest.mark.parametrize("compiled", [kernel, helper])
+def test_closures_cannot_share_a_symbol(compiled):
+    def adding(step):
+        return lambda number: number + step
+
+    with pytest.raises(TypeError, match="needs a variant"):
+        compiled(adding(1))
+    assert len({compiled(adding(step), variant=str(step)).py_func.__qualname__ for step in (1, 2)}) == 2

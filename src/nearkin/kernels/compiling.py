@@ -85,6 +85,14 @@ def _source_digest(module: str) -> str:
     return digest.hexdigest()
 
 
+def _name(function: Callable[..., Any], variant: str | None) -> None:
+    """Cached code from two processes can bear the same symbol, and one copy would then be run for the other."""
+    if variant:
+        function.__qualname__ = f"{function.__name__}_{variant}"
+    elif function.__closure__:
+        raise TypeError(f"{function.__qualname__} closes over its parts, so it needs a variant that names them.")
+
+
 def kernel(
     function: Callable[..., Any] | None = None,
     *,
@@ -94,13 +102,12 @@ def kernel(
 ) -> Any:
     """Compile on first use, release the GIL and cache on disk. `relaxed` lets sums be reordered.
 
-    A kernel that closes over its parts must name them in `variant`, which keeps the compiled copies apart.
-    Like a helper, a variant cannot allocate. An `inner` one is called only from kernels, which may be by address.
+    A kernel that closes over its parts must name them in `variant`. Like a helper, a variant cannot
+    allocate. An `inner` one is called only from kernels, which may be by address.
     """
 
     def compile_lazily(function: Callable[..., Any]) -> Any:
-        if variant:
-            function.__qualname__ = f"{function.__name__}_{variant}"
+        _name(function, variant)
         options = {"fastmath": _RELAXED if relaxed else False, "_nrt": variant is None, "no_cpython_wrapper": inner}
         compiled = numba.njit(**options, **_OPTIONS)(function)
         with suppress(RuntimeError):  # no folder is writable
@@ -110,11 +117,21 @@ def kernel(
     return compile_lazily(function) if function else compile_lazily
 
 
-def helper(function: Callable[..., Any] | None = None, *, relaxed: bool = False, inline: bool = False) -> Any:
+def helper(
+    function: Callable[..., Any] | None = None,
+    *,
+    relaxed: bool = False,
+    inline: bool = False,
+    variant: str | None = None,
+) -> Any:
     """A function that only kernels call. It cannot allocate, and so pays for no reference counting."""
-    compile_lazily = numba.njit(
-        fastmath=_RELAXED if relaxed else False, forceinline=inline, no_cpython_wrapper=True, _nrt=False, **_OPTIONS
-    )
+
+    def compile_lazily(function: Callable[..., Any]) -> Any:
+        if not inline:
+            _name(function, variant)
+        options = {"fastmath": _RELAXED if relaxed else False, "forceinline": inline, "no_cpython_wrapper": True}
+        return numba.njit(_nrt=False, **options, **_OPTIONS)(function)
+
     return compile_lazily(function) if function else compile_lazily
 
 

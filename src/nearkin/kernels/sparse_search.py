@@ -199,8 +199,9 @@ def sparse_nearest(name: str, weighted: bool, in_full: bool) -> Any:
     To measure a pair, it aligns their entries or, where rows are not much wider than that, writes them out `in_full`.
     """
     of_aligned, of_four = of_one_pair(name), _measure_in_full(name, weighted)
+    variant = f"{name}_{weighted}_{in_full}"
 
-    @helper
+    @helper(variant=variant)
     def measure(
         stored: tuple[int, Side, Lists], candidates: np.ndarray, at: int, asking: tuple[Side, Lists, Scratch],
         query: int, weights: np.ndarray, number: float, worst: float, worst_row: int, size: int, room: int,
@@ -240,9 +241,9 @@ def sparse_nearest(name: str, weighted: bool, in_full: bool) -> Any:
                 size += precedes(keys[size], found[size], worst, worst_row)
         return at, size
 
-    sift = helper(sifter_with(measure))
+    sift = helper(sifter_with(measure), variant=f"sparse_{variant}")
 
-    @kernel(variant=f"{name}_{weighted}_{in_full}")
+    @kernel(variant=variant)
     def search(
         units: Units, weights: np.ndarray, number: float, rule: np.ndarray, queries: Side, probes: Probes, start: int,
         stop: int, radii: np.ndarray, rows: Side, inverted: Inverted, barred: np.ndarray, scratches: Scratch,

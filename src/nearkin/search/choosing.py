@@ -73,11 +73,7 @@ class Chooser:
             return self._engine
         if self._wanted != "auto":
             return self._as_wanted()
-        best = self._tree_if_best(queries, k) or self._approximate_if_best() or self._clusters_if_best(k)
-        if best or isinstance(self._engine, Scan):
-            return best or self._engine
-        pays = self._scan_cost(k) < self._spent and not (self._shop.can_cluster and self._shop.is_too_tight)
-        return self._shop.scan() if pays else self._direct
+        return self._tree_if_best(queries, k) or self._approximate_if_best() or self._best_scan(k)
 
     def _as_wanted(self) -> Engine:
         """The engine that was asked for, or the scan where that one cannot serve the metric."""
@@ -103,6 +99,7 @@ class Chooser:
         if self._spent + measuring * self._rows / 16 < linking:
             return 0
         copies = typical_copies(data)
+        linking *= 4 if copies < 16 else 1  # most rows may then be distinct, and their table too large for the cache
         return copies if copies > 4 and self._spent + measuring * copies > linking else 0
 
     def _fixed_cost(self, k: int) -> float:
@@ -110,8 +107,13 @@ class Chooser:
         return _SETUP_COST + self._calls * CALL_COST + self._asked * (700 + k * (1.2 * self._pair_cost + 80))
 
     def _scan_cost(self, k: int) -> float:
-        coding, doubts = self._rows * (150 + 4 * self._shop.columns), 3000 + (k + 20) * (self._pair_cost + 40)
-        return self._fixed_cost(k) + coding + self._asked * (self._shop.scan_cost + doubts)
+        shop = self._shop
+        return self._coded_cost(k + 50) + self._rows * (220 + 6 * shop.columns) + self._asked * shop.scan_cost
+
+    def _coded_cost(self, listed: int) -> float:
+        """As `_fixed_cost`, where the rounding lets so many rows through, which then come from memory."""
+        per_row = max(self._pair_cost, 0.07 * self._stock.data[0].nbytes) + 110
+        return _SETUP_COST + self._calls * CALL_COST + self._asked * listed * per_row
 
     def _tree_if_best(self, queries: np.ndarray, k: int) -> Engine | None:
         shop, rows, asked = self._shop, self._rows, self._asked
@@ -136,13 +138,22 @@ class Chooser:
             return None
         return Approximate(self._shop.clusters(count, rounds=6), recall)
 
-    def _clusters_if_best(self, k: int) -> Engine | None:
-        """Groups pay when near rows are far nearer than typical ones, and the queries outnumber the groups."""
-        shop, count = self._shop, int(min(self._rows / 512, self._rows**0.5, self._asked / 12))
-        built = self._engine.count if isinstance(self._engine, Clusters) else 0
-        # What scanning one row for all these queries costs, over what finding its group does.
-        stake = self._asked * shop.scan_cost / self._rows / (3000 + 10 * shop.columns)
-        if not shop.can_cluster or count < max(4, 2 * built) or stake < 0.6 or self._fixed_cost(k) > 0.6 * self._spent:
-            return None
-        prunes = shop.contrast < 0.42 and stake > 2.5 and shop.scan_cost > 30_000
-        return shop.clusters(count) if shop.is_too_tight or prunes else None
+    def _best_scan(self, k: int) -> Engine:
+        """The direct engine, the scan or the scan over groups, of which there are fewer than queries."""
+        shop, asked, present = self._shop, self._asked, self._engine
+        count = int(min(self._rows / 512, self._rows**0.5, asked / 12))
+        if isinstance(present, Clusters) and count < 2 * present.count:
+            return present
+        scanning, direct = asked * shop.scan_cost, 1.1 * self._spent + asked * k * 0.03 * self._stock.data[0].nbytes
+        scan, grouped = self._scan_cost(k), np.inf
+        if shop.can_cluster and count >= 4:
+            grouped = self._coded_cost(k + 130) + _SETUP_COST + self._rows * (1100 + 30 * shop.columns) + scanning / count
+        if shop.can_cluster and min(scan, grouped - 1.6 * scanning) < direct:
+            # Few bits cannot tell the rows of a tight cluster apart, except about its own centre.
+            tightness = 1 / (1 + (shop.contrast / 0.04) ** 2)
+            direct += 0 if self._stock.data.itemsize == 1 else 1.6 * tightness * scanning
+            scan += 0.8 * tightness * direct
+            grouped += scanning * (3.3 * shop.contrast**2 if shop.contrast < 0.42 else np.inf)
+            if grouped < min(scan, direct):
+                return shop.clusters(count)
+        return present if isinstance(present, Scan) else shop.scan() if scan < direct else self._direct

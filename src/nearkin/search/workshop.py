@@ -44,11 +44,6 @@ class Workshop:
         distances = direct.nearest(probes, 3 * len(sample) // 4 + 1, no_limits(len(probes)), None).distances
         return float(np.median(distances[:, :4][:, -1] / (distances[:, -1] + 1e-300)))
 
-    @property
-    def is_too_tight(self) -> bool:
-        """For eight bits about one centre to tell near rows apart."""
-        return self.contrast < 0.08
-
     def tree(self, queries: float = np.inf) -> Tree:
         return Tree(self.stock, self._instead_of_tree, queries)
 

@@ -36,14 +36,18 @@ class _Pool:
         self._offers: SimpleQueue[tuple[threading.Lock, list[Callable[[], None]]]] = SimpleQueue()
         self._threads: list[threading.Thread] = []
         self._situation = -1, 0
+        self.lent: list[None] = []  # as opposed to a number, because threads change it with no lock
         self.recall: Callable[[], None] = lambda: None  # ends the work that threads are lent to
 
-    def offer(self, work: list[Callable[[], None]], count: int) -> list[threading.Lock]:
-        """A lock for each of `count` offers. A thread holds it while it works, and passes if it is already held."""
-        while len(self._threads) < count:
+    def grow(self, size: int) -> None:
+        while len(self._threads) < size:
             thread = threading.Thread(target=self._serve, name="nearkin", daemon=True)
             thread.start()
             self._threads.append(thread)
+
+    def offer(self, work: list[Callable[[], None]], count: int) -> list[threading.Lock]:
+        """A lock for each of `count` offers. A thread holds it while it works, and passes if it is already held."""
+        self.grow(count)
         self._keep_off_this_core()
         claims = [threading.Lock() for _ in range(count)]
         for claim in claims:
@@ -73,9 +77,20 @@ if hasattr(os, "register_at_fork"):
 
 
 def lend(work: Callable[[], None], count: int, recall: Callable[[], None]) -> None:
-    """Start `work` on so many idle threads, and do not wait. `recall` must end it, when a run needs them."""
-    _pool.recall = recall
-    _pool.offer([work], count)
+    """Have `count` threads lent in all, the new ones to `work`. `recall` must end it, when a run needs them."""
+
+    def on_loan() -> None:
+        work()
+        lent.pop()
+
+    _pool.grow(count)
+    _pool.recall, lent, more = recall, _pool.lent, count - len(_pool.lent)
+    lent.extend([None] * more)
+    _pool.offer([on_loan], more)
+
+
+def lent_count() -> int:
+    return len(_pool.lent)
 
 
 def is_in_task() -> bool:

@@ -4,7 +4,7 @@ import numpy as np
 from numba import types
 
 from nearkin.kernels.compiling import kernel
-from nearkin.kernels.emitting import F32, I64, Memory, Value, emitted, loop
+from nearkin.kernels.emitting import F32, I8, I64, Memory, Value, emitted, loop
 from nearkin.kernels.teams import claimed, disband, muster
 
 _CELLS_AT_ONCE = 1 << 12
@@ -12,7 +12,8 @@ _CELLS_AT_ONCE = 1 << 12
 
 @emitted(types.int64)
 def _any_fault(values: Memory, start: Value, largest: Value, gaps: Value, copy: Memory, copying: Value) -> Value:
-    limit = (largest.min(np.finfo(np.float32).max) if values.element == F32 else largest).to(values.element)
+    limit = largest.min(np.finfo(np.float32).max) if values.element == F32 else largest
+    limit = (limit.to(I64) if values.element == I8 else limit).to(values.element)
     lanes, stop = values.per_cache_line, values.count.min(start + _CELLS_AT_ONCE)
 
     def check(lanes: int | None, start: Value, stop: Value, faults: Value) -> Value:

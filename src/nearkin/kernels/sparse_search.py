@@ -209,7 +209,6 @@ def sparse_nearest(name: str, weighted: bool, in_full: bool) -> Any:
     ) -> tuple[int, int]:  # fmt: skip
         """As `measurer`'s, for sparse rows."""
         (kind, rows, postings), (queries, listed, (lines, ends, shared)) = stored, asking
-        marks, own_marks = lines[MARKS].view(np.uint8), lines[OWN_MARKS].view(np.uint8)
         # Rows that share nothing with the query may all be tied, and then need no formula.
         if ends[LANES] != query and (kind == WIDEST or (kind in (ANGLES, SETS) and 1 <= worst < np.inf)):
             zero(shared, len(shared))
@@ -225,6 +224,7 @@ def sparse_nearest(name: str, weighted: bool, in_full: bool) -> Any:
                 else:
                     ends[LANES + 1 + waiting], waiting = row, waiting + 1
             if in_full and waiting:
+                marks, own_marks = lines[MARKS].view(np.uint8), lines[OWN_MARKS].view(np.uint8)
                 for line in range(waiting):
                     _scatter(rows[0], ends[LANES + 1 + line], lines[line], marks)
                 of_four(lines, marks, own_marks, lines[GROUPS].view(np.int32), weights, number, keys, size)

@@ -10,14 +10,14 @@ from functools import partial
 
 import numpy as np
 
-from nearkin.forks import cached_property, lock_of
+from nearkin.forks import lock_of
 from nearkin.kernels import instructions
 from nearkin.search.approximate import Approximate
 from nearkin.search.clusters import Clusters
 from nearkin.search.direct import Direct
 from nearkin.search.engine import Engine
 from nearkin.search.pacing import measuring_cost
-from nearkin.search.sampling import sample_rows
+from nearkin.search.sampling import sample_of
 from nearkin.search.scan import Scan
 from nearkin.search.settings import Settings
 from nearkin.search.tree import Tree
@@ -59,10 +59,6 @@ class Chooser:
         """Then the time goes into measuring the answers, and no screen saves much."""
         return k > max(64, self._rows // 16) and self._wanted == "auto"
 
-    @cached_property
-    def _shop(self) -> Workshop:
-        return Workshop(self._direct)
-
     def _choose(self, queries: np.ndarray, k: int) -> Engine:
         stock = self._stock
         if isinstance(self._engine, Twins | Approximate):
@@ -71,6 +67,8 @@ class Chooser:
             return Twins(stock.data, copies, stock.threads, partial(self._planner_over, self._settings))
         if self._takes_many(k):
             return self._engine
+        if not hasattr(self, "_shop"):
+            self._shop = Workshop(self._direct, sample_of(queries, 16))
         if self._wanted != "auto":
             return self._as_wanted()
         return self._tree_if_best(queries, k) or self._approximate_if_best() or self._best_scan(k)
@@ -108,9 +106,9 @@ class Chooser:
 
     def _scan_cost(self, k: int) -> float:
         shop = self._shop
-        return self._coded_cost(k + 50) + self._rows * (220 + 6 * shop.columns) + self._asked * shop.scan_cost
+        return self._coded_cost(1.25 * k + 50) + self._rows * (220 + 6 * shop.columns) + self._asked * shop.scan_cost
 
-    def _coded_cost(self, listed: int) -> float:
+    def _coded_cost(self, listed: float) -> float:
         """As `_fixed_cost`, where the rounding lets so many rows through, which then come from memory."""
         per_row = max(self._pair_cost, 0.07 * self._stock.data[0].nbytes) + 110
         return _SETUP_COST + self._calls * CALL_COST + self._asked * listed * per_row
@@ -128,7 +126,7 @@ class Chooser:
             return self._engine if isinstance(self._engine, Tree) else None
         tree = shop.tree(asked)
         if shop.columns > 6 and asked > 64:
-            visits = tree.visits_per_query(queries[sample_rows(len(queries), 8)], k)
+            visits = tree.visits_per_query(sample_of(queries, 8), k)
             self._tree_lost = self._fixed_cost(k) + asked * visits * visit > others
         return None if self._tree_lost else tree
 
@@ -147,13 +145,22 @@ class Chooser:
         scanning, direct = asked * shop.scan_cost, 1.1 * self._spent + asked * k * 0.03 * self._stock.data[0].nbytes
         scan, grouped = self._scan_cost(k), np.inf
         if shop.can_cluster and count >= 4:
-            grouped = self._coded_cost(k + 130) + _SETUP_COST + self._rows * (1100 + 30 * shop.columns) + scanning / count
+            grouped = (
+                self._coded_cost(1.7 * k + 130)
+                + _SETUP_COST
+                + self._rows * (1100 + 30 * shop.columns)
+                + scanning / count
+            )
         if shop.can_cluster and min(scan, grouped - 1.6 * scanning) < direct:
+            contrast, blurred = shop.survey
             # Few bits cannot tell the rows of a tight cluster apart, except about its own centre.
-            tightness = 1 / (1 + (shop.contrast / 0.04) ** 2)
-            direct += 0 if self._stock.data.itemsize == 1 else 1.6 * tightness * scanning
-            scan += 0.8 * tightness * direct
-            grouped += scanning * (3.3 * shop.contrast**2 if shop.contrast < 0.42 else np.inf)
+            tightness = 1 / (1 + (contrast / 0.04) ** 2)
+            if self._stock.geometry.norm == "squares":
+                direct += 0 if self._stock.data.itemsize == 1 else 1.6 * tightness * scanning
+                scan += min(direct, self._coded_cost(blurred * self._rows) - self._coded_cost(0))
+            else:
+                scan += 0.3 * tightness * direct
+            grouped += scanning * (2.6 * contrast if contrast < 0.42 else np.inf)
             if grouped < min(scan, direct):
                 return shop.clusters(count)
         return present if isinstance(present, Scan) else shop.scan() if scan < direct else self._direct

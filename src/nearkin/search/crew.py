@@ -8,6 +8,7 @@ import ctypes
 import os
 import sys
 import time
+from functools import partial
 
 import numpy as np
 
@@ -32,20 +33,13 @@ class _Watch:
     def __init__(self) -> None:
         _board[:] = 0
         _board[GIVE_WAY] = ctypes.cast(_give_way, ctypes.c_void_p).value
-        self.watchers: list[None] = []  # as opposed to a number, because threads change it with no lock
         self.missed = 0.0  # cycles of work for which there were too few
         self.cores = 1  # as of the latest wake, because asking takes longer than joining a job
 
     def wake(self, count: int) -> None:
-        self.missed, recalls = 0.0, int(_board[RECALLS])
+        self.missed, self.cores, recalls = 0.0, threads.thread_count(), int(_board[RECALLS])
         watch(_BOARD, recalls, 0)  # compiles here, where the caller can see it
-
-        def keep_watch() -> None:
-            watch(_BOARD, recalls, _PATIENCE)
-            self.watchers.pop()
-
-        self.watchers.extend([None] * count)
-        threads.lend(keep_watch, count, _recall)
+        threads.lend(partial(watch, _BOARD, recalls, _PATIENCE), count, _recall)
 
 
 def _recall() -> None:
@@ -57,7 +51,7 @@ def _dismiss() -> None:
     """A watcher must not outlast the code that it runs."""
     _recall()
     for _ in range(1000):
-        if _watch.watchers:
+        if threads.lent_count():
             time.sleep(1e-4)
 
 
@@ -71,7 +65,7 @@ def crew_for(cycles: float, requested: int | None) -> int:
     """The `crew` to pass to kernels that will work for about this long in all, on at most the `requested` threads."""
     if cycles < 2 * CYCLES_WORTH_A_SEAT or threads.is_in_task():
         return ALONE
-    watchers = len(_watch.watchers)
+    watchers = threads.lent_count()
     if requested is None and not watchers:
         _watch.cores = threads.thread_count()
     cores = _watch.cores if requested is None else threads.thread_count(requested)
@@ -81,7 +75,7 @@ def crew_for(cycles: float, requested: int | None) -> int:
         if _watch.missed < _CYCLES_WORTH_WAKING:
             others = watchers
         else:
-            _watch.wake(others - watchers)
+            _watch.wake(others)
     return _BOARD + others if others else ALONE
 
 

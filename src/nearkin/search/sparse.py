@@ -77,7 +77,10 @@ class SparseEngine:
         def search_some(part: slice) -> None:
             crew = crew_for(cycles * (part.stop - part.start - 1), self._threads)
             seats = seats_in(crew)
-            lines, shared = aligned((seats, LINES, width), float), np.empty((seats, n_rows), np.float32)
+            lines, shared = (
+                aligned((seats, LINES if in_full else 3, width), float),
+                np.empty((seats, n_rows), np.float32),
+            )
             lines[:] = 0
             scratch = lines, np.full((seats, 32), -1), shared
             keys, desks = np.empty((seats, stride), np.int32), np.empty((seats, desk_needed(k, stride)), np.int64)

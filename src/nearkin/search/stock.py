@@ -7,7 +7,7 @@ import numpy as np
 
 from nearkin.forks import cached_property
 from nearkin.search.embedding import Embedding
-from nearkin.search.metrics import Metric
+from nearkin.search.metrics import Euclidean, Metric
 
 
 @dataclass
@@ -34,3 +34,8 @@ class Stock:
     def among(self, allowed: np.ndarray) -> np.ndarray:
         """The members that a mask over the data allows."""
         return np.flatnonzero(allowed).astype(np.int32) if self.members is None else self.members[allowed[self.members]]
+
+
+def euclidean_stock(points: np.ndarray, threads: int | None) -> Stock:
+    metric = Euclidean(points, None)
+    return Stock(points, metric, metric.geometry, threads)

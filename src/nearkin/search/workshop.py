@@ -8,17 +8,17 @@ from nearkin.kernels.codings import Dot, coding_for
 from nearkin.kernels.norms import NORMS
 from nearkin.search.clusters import CLUSTERED_NORMS, Clusters
 from nearkin.search.direct import Direct
-from nearkin.search.engine import Engine, no_limits
-from nearkin.search.metrics import Euclidean
-from nearkin.search.sampling import sample_rows
+from nearkin.search.engine import Engine
 from nearkin.search.scan import Scan
-from nearkin.search.stock import Stock
+from nearkin.search.stock import euclidean_stock
+from nearkin.search.survey import Survey, survey
 from nearkin.search.tree import Tree
 
 
 class Workshop:
-    def __init__(self, direct: Direct) -> None:
-        self._direct, stock = direct, direct.stock
+    def __init__(self, direct: Direct, queries: np.ndarray) -> None:
+        """`queries` are a few of the first."""
+        self._direct, self._queries, stock = direct, queries, direct.stock
         self.stock, self.columns, norm = stock, stock.geometry.columns, stock.geometry.norm
         self._coding = coding = coding_for(norm, instructions.chosen()) if self.columns <= Dot.MOST_COLUMNS else None
         self._for_tree: Clusters | None = None
@@ -35,14 +35,8 @@ class Workshop:
             )
 
     @cached_property
-    def contrast(self) -> float:
-        """In a sample, the distance to a near row over that to a typical one."""
-        stock = self.stock
-        sample, _ = stock.embed(sample_rows(len(stock), 1024))
-        sample = sample.astype(np.float32)
-        probes, direct = sample[::64], Direct(_euclidean(sample, stock.threads))
-        distances = direct.nearest(probes, 3 * len(sample) // 4 + 1, no_limits(len(probes)), None).distances
-        return float(np.median(distances[:, :4][:, -1] / (distances[:, -1] + 1e-300)))
+    def survey(self) -> Survey:
+        return survey(self.stock, self._queries)
 
     def tree(self, queries: float = np.inf) -> Tree:
         return Tree(self.stock, self._instead_of_tree, queries)
@@ -52,13 +46,13 @@ class Workshop:
 
     def clusters(self, count: int, rounds: int = 1) -> Clusters:
         assert self._coding
-        precision = np.float32 if self.contrast > 1e-4 else np.float64  # the narrower is quicker to search
+        precision = np.float32 if self.survey.contrast > 1e-4 else np.float64  # the narrower is quicker to search
         return Clusters(
             self.stock, self._coding, lambda _: self._direct, count, rounds, precision, self._engine_over_centres
         )
 
     def _engine_over_centres(self, centres: np.ndarray) -> Engine:
-        return Direct(_euclidean(centres, self.stock.threads))
+        return Direct(euclidean_stock(centres, self.stock.threads))
 
     def _instead_of_tree(self, queries: int) -> Engine:
         """The tree fails on clusters too tight for float32. Groups are coded in float64, about their own centres."""
@@ -68,8 +62,3 @@ class Workshop:
         if self._for_tree is None or count > 2 * self._for_tree.count:
             self._for_tree = self.clusters(count)
         return self._for_tree
-
-
-def _euclidean(points: np.ndarray, threads: int | None) -> Stock:
-    metric = Euclidean(points, None)
-    return Stock(points, metric, metric.geometry, threads)

@@ -99,7 +99,7 @@ def is_in_task() -> bool:
 
 def thread_count(requested: int | None = None) -> int:
     """How many threads to use. None means OMP_NUM_THREADS or every usable core; -1 is all, -2 all but one."""
-    if requested is not None and (not isinstance(requested, Integral) or requested == 0):
+    if requested is not None and (not isinstance(requested, int | Integral) or requested == 0):
         raise InputError(f"The number of threads must be a whole number other than 0, not {requested!r}.")
     if requested is not None and requested > 0:
         return min(int(requested), _MOST_THREADS)

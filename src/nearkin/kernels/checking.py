@@ -4,7 +4,7 @@ import numpy as np
 from numba import types
 
 from nearkin.kernels.compiling import kernel
-from nearkin.kernels.emitting import F32, I8, I64, Memory, Value, emitted, loop
+from nearkin.kernels.emitting import F32, I8, I32, I64, Memory, Value, emitted, loop
 from nearkin.kernels.teams import claimed, disband, muster
 
 _CELLS_AT_ONCE = 1 << 12
@@ -25,12 +25,13 @@ def _any_fault(values: Memory, start: Value, largest: Value, gaps: Value, copy: 
                 copy.store(at, some if some.is_float else some.min(limit))
             if not some.is_float:
                 return [faults]
-            return [(abs(some) <= limit).choose(faults, (abs(some) > limit).choose(faults.like(1), faults + of_gap))]
+            is_fault = (abs(some) > limit) | ((abs(some) <= limit) ^ 1) & refuses_gaps.spread(lanes)
+            return [faults | is_fault.to(I32)]
 
         return loop(start, stop, lanes or 1, [faults], check_some)[0]
 
-    of_gap = gaps.choose(limit.like(0), 1)
-    faults = check(lanes, start, stop & -lanes, limit.like(0).spread(lanes)).fold()
+    refuses_gaps = gaps ^ 1
+    faults = check(lanes, start, stop & -lanes, start.constant(0, I32, lanes)).fold(Value.__or__)
     return check(None, stop & -lanes, stop, faults).to(I64)
 
 

@@ -218,9 +218,14 @@ def along_axes(
 
 
 def least_apart(query: Memory, axes: Memory) -> Value:
-    """Past this distance, whitening a query and a row apart errs by at most about 1e-13 of it."""
-    size = Pairs(query, [query], axes).sums(lambda x, _, w: w * x * x, line=query.size).lane(0).apply("sqrt")
-    return (query.size > AXES_AT_ONCE).choose(size / 512 + 1e-130, math.inf)
+    """Past this distance, whitening a query and a row apart errs by at most about 1e-13 of it.
+
+    There is none for few columns, where it saves nothing, or for whole numbers, whose exact ties it would break.
+    """
+    alone = Pairs(query, [query], axes)
+    size = alone.sums(lambda x, _, w: w * x * x, line=query.size).lane(0).apply("sqrt")
+    fractions = alone.sums(lambda x, *_: abs(x - (x + 1.5 * 2**52 - 1.5 * 2**52))).lane(0)
+    return ((query.size > AXES_AT_ONCE) & (fractions > 0)).choose(size / 512 + 1e-130, math.inf)
 
 
 def mahalanobis(pairs: Pairs, number: Value) -> Value:

@@ -13,7 +13,7 @@ import numpy as np
 from numba import types
 
 from nearkin.kernels.compiling import helper
-from nearkin.kernels.emitting import I32, Memory, Value, emitted, loop, repeat
+from nearkin.kernels.emitting import I32, Memory, Value, emitted, loop, repeat, where_needed
 
 SPARE_PLACES = 80  # a block may arrive whole before a full list is tightened, which reads a vector past the end
 TINY_KEY = 2.0**-100  # covers every term that underflows in float32
@@ -52,12 +52,16 @@ def bound_on_rank(guesses: Memory, start: Value, size: Value, rank: Value, spare
 
     steps = zero.constant(list(range(1, _STEPS + 1)), I32, _STEPS)
 
-    def extend(at: Value, low: Value, high: Value) -> list[Value]:
-        some = (steps <= stop - at).choose(guesses.load(at, _STEPS), guesses.load(start))
-        return [low.min(some), high.max(some)]
+    def extent(least: Value, most: Value) -> list[Value]:
+        """Of the guesses between these two, of which there is one at least."""
 
-    low, high = loop(start, stop, _STEPS, [steps.like(2**31 - 1), steps.like(0)], extend)
-    low, high = low.fold(Value.min), high.fold(Value.max)
+        def extend(at: Value, low: Value, high: Value) -> list[Value]:
+            some = guesses.load(at, _STEPS)
+            counts = (steps <= stop - at) & (some >= least) & (some <= most)
+            return [counts.choose(low.min(some), low), counts.choose(high.max(some), high)]
+
+        low, high = loop(start, stop, _STEPS, [steps.like(most), steps.like(least)], extend)
+        return [low.fold(Value.min), high.fold(Value.max)]
 
     def narrow(low: Value, high: Value) -> list[Value]:
         # One guess of zero, as when a stored row is the query, must not spread the thresholds over 127 octaves.
@@ -65,18 +69,18 @@ def bound_on_rank(guesses: Memory, start: Value, size: Value, rank: Value, spare
         width = ((high - floor) >> 4) + 1
         thresholds = (steps * width + (floor - 1)).min(high)
 
-        def count(at: Value, counts: Value) -> list[Value]:
-            return [counts + (thresholds >= guesses.load(at)).to(I32)]
+        def count(at: Value, counts: Value, others: Value) -> list[Value]:  # they take turns, and so overlap
+            return [others, counts + (thresholds >= guesses.load(at)).to(I32)]
 
-        [counts] = loop(start, stop, 1, [steps.like(0)], count)
+        counts = Value.__add__(*loop(start, stop, 1, [steps.like(0)] * 2, count))
         enough = counts >= rank
         short = (counts < rank).bits().apply("ctpop").to(I32)
         high = (floor - 1 + (short + 1) * width).min(high)
         low = (short > 0).choose(floor + short * width, low)
-        close = (enough & (counts <= rank + spare)).bits().differs(0)
-        return [close.choose(high, low), high]
+        is_close = (enough & (counts <= rank + spare)).any()
+        return where_needed(is_close ^ 1, [high, high], lambda: extent(low, high))  # which ends a tie at once
 
-    return repeat([low, high], Value.__lt__, narrow)[1]
+    return repeat(extent(zero, zero.like(2**31 - 1)), Value.__lt__, narrow)[1]
 
 
 @helper

@@ -38,7 +38,7 @@ class Whitened:
             return self._fallback.nearest(queries, k, radii, allowed)
         exact, near = self._metric.exact(queries, self._data), np.empty(len(queries))
         find_least_apart(exact, self._metric.weights, near)
-        answers = self._among_whitened(exact, k, radii, allowed)
+        answers = self._among_whitened(exact, k, radii, allowed) if near.min() < np.inf else None
         if answers is None:
             return self._fallback.nearest(queries, k, radii, allowed)
         is_unsure = np.minimum(answers.distances[:, -1], radii) <= near

@@ -58,6 +58,14 @@ def test_any_engine_k_filter_and_radius_give_the_same_bits(monkeypatch, engine, 
         assert_same_bits(index.within(queries, radii, allowed=allowed), plain.within(queries, radii, allowed=allowed))
 
 
+def test_whole_numbers_keep_their_exact_ties():
+    random = np.random.default_rng(0)
+    queries, gaps = random.integers(9, size=(100, COLUMNS)), random.integers(-1, 2, (100, COLUMNS))
+    distances, rows = Index(np.vstack([queries + gaps, queries - gaps]), "mahalanobis").search(queries, 2)
+    assert (distances[:, 0] == distances[:, 1]).all()
+    np.testing.assert_array_equal(rows, np.arange(100)[:, None] + [0, 100])
+
+
 def test_rows_too_large_to_square_once_whitened():
     data, queries = sample("gaussian")
     data[7, 0], options = 1e149, {"metric": "mahalanobis", "metric_params": {"V": np.eye(COLUMNS) / 1e4}}

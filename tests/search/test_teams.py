@@ -61,7 +61,7 @@ def watched_board(watchers):
 
 def wait_for_no_watchers():
     for _ in range(1000 * PATIENCE):
-        if not crew._watch.watchers:
+        if not threads.lent_count():
             return
         time.sleep(0.001)
     pytest.fail("a watcher never left")
@@ -128,6 +128,16 @@ def test_watchers_stop_when_no_job_comes(fresh):
 def test_slight_work_and_work_inside_a_task_get_no_crew():
     assert crew_for(100, 4) == ALONE
     assert threads.run(lambda _: crew_for(1e9, 4), range(2), 2) == [ALONE, ALONE]
+
+
+def test_watchers_that_are_woken_in_steps_each_get_a_thread(tireless):
+    crews = [crew_for(1e9, count) for count in (2, 3, 4)]
+    assert seats_that_worked(crews[-1], pause=threading.Barrier(4, timeout=PATIENCE).wait) == 0b1111
+
+
+def test_a_default_crew_uses_watchers_that_another_caller_woke(tireless):
+    crew_for(1e9, 2)
+    assert seats_in(crew_for(1e9, None)) == min(32, threads.thread_count())
 
 
 def test_pool_threads_join_a_job_until_a_run_takes_them_back(tireless):

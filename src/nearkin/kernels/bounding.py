@@ -60,15 +60,15 @@ class _Embedder:
         self._packing, self._shaping = packing, shaping
 
     def _element(self, source: Memory) -> Any:
-        """Unless the rows are shaped, the centre is a stored value, and fits their type."""
+        """The type in which rows are centred, and to which the centre is therefore rounded."""
         return F64 if any(self._shaping) or source.element in (F64, I64) else F32
 
     def _reader(
-        self, source: Memory, members: Memory, positions: list[Value], weights: Memory, total_weight: Value
+        self, source: Memory, members: Memory | None, positions: list[Value], weights: Memory, total_weight: Value
     ) -> tuple[list[Memory], Callable[[Value], list[Value]], list[Value]]:
         """The rows, a function from a column to eight cells of each, and each one's factor to reach the sphere."""
         lines, (weighted, is_sphere, about_mean) = (
-            [source.line(row) for row in rows_at(members, positions)],
+            [source.line(row) for row in (rows_at(members, positions) if members else positions)],
             self._shaping,
         )
         means: list[Value] = []
@@ -90,29 +90,40 @@ class _Embedder:
         members: Memory,
         first: Value,
         last: Value,
+        queries: Memory,
+        start: Value,
+        stop: Value,
         weights: Memory,
         total_weight: Value,
         stretch: Memory,
         frame: Memory,
     ) -> None:
-        """The centre is each column's median over three rows. The scale brings their usual distance from it near 1."""
+        """The centre is each column's median over three queries, because rounding errs least near it.
+
+        The scale brings the usual distance of three rows from there near 1.
+        """
         if not self._packing.centred:
             return frame.store(_SCALE, total_weight.like(1))
-        positions = [first + (last - first) * sixths / 6 for sixths in (1, 3, 5)]
-        (_, read, shrinks), lanes = self._reader(data, members, positions, weights, total_weight), list(range(8))
+
+        def three(source: Memory, members: Memory | None, first: Value, last: Value) -> Callable[..., list[Value]]:
+            positions = [first + (last - first) * sixths / 6 for sixths in (1, 3, 5)]
+            _, read, shrinks = self._reader(source, members, positions, weights, total_weight)
+            return lambda column: [own.to(F64) * shrink for own, shrink in zip(read(column), shrinks, strict=True)]
 
         def median(a: Value, b: Value, c: Value) -> Value:
             return a.min(b).max(a.max(b).min(c))
 
         def centre_eight(column: Value, *sizes: Value) -> list[Value]:
-            inside = column.constant(lanes, I64, 8) < data.size - column
-            cells = [own.to(F64) * shrink for own, shrink in zip(read(column), shrinks, strict=True)]
-            cells = [(inside & own.equals(own)).choose(own, 0) for own in cells]
-            centre, factors = median(*cells), stretch.load_near_end(column, 8) if self._shaping.weighted else 1
+            inside, cells = column.constant(list(range(8)), I64, 8) < data.size - column, stored(column)
+            filled = (own.equals(own).choose(own, other) for own, other in zip(asked(column), cells, strict=True))
+            centre = median(*filled).to(self._element(data)).to(F64)
+            centre = (inside & (abs(centre) < math.inf)).choose(centre, 0)
             frame.store(column + _CENTRE, centre)
-            found = [abs(centre), *(abs(own - centre) * factors for own in cells)]
+            factors = stretch.load_near_end(column, 8) if self._shaping.weighted else 1
+            found = [abs(centre), *(inside.choose(abs(own - centre) * factors, 0) for own in cells)]
             return [size.max(before) for size, before in zip(found, sizes, strict=True)]
 
+        stored, asked = three(data, members, first, last), three(queries, None, start, stop)
         zero = total_weight.like(0)
         offset, a, b, c = (size.fold(Value.max) for size in loop(0, data.size, 8, [zero.spread(8)] * 4, centre_eight))
         usual = (median(a, b, c) > 0).choose(median(a, b, c), a.max(b).max(c))
@@ -258,7 +269,7 @@ def bounder(packing: Packing, shaping: Shaping) -> Any:
         first_tile = (len(room) & -16) - tiles * tile_size - (columns + 16) * ROWS_AT_ONCE
         frame = room[:first_block].view(np.float64)
         if not packed:
-            fit(data, members, first, last, weights, total_weight, stretch, frame)
+            fit(data, members, first, last, queries, start, stop, weights, total_weight, stretch, frame)
         for some in range(tiles):
             query, own = some * tile_queries, first_tile + some * tile_size
             pack_queries(queries, members[:0], start + query, stop, weights, total_weight, stretch, frame, room, own)

@@ -122,6 +122,31 @@ def _key_of_rank(keys: np.ndarray, size: int, rank: int, spare: np.ndarray) -> i
     return bound_on_rank(spare, 0, _group_minima(keys, size, 3 * rank, spare), rank, 1 + rank // 16)
 
 
+@helper(inline=True)
+def _nearest_keys(
+    line: np.ndarray, coarse: np.ndarray, size: int, top: int, rank: int, is_untouched: bool, members: np.ndarray,
+    first: int, last_row: int, later_top: int, spare: np.ndarray, positions: np.ndarray,
+) -> tuple[int, int, bool]:  # fmt: skip
+    """List the keys up to `top`, which it lowers if they are many more than `rank`.
+
+    Returns that top, their number, and whether they are all there. The rest are ties, which the earliest rows win.
+    """
+    most, has_coarse, is_exact = rank + rank // 4 + 8, is_untouched and size >= 32 * rank, False
+    is_crowded = top == _ANY and size >= most + _RUN
+    while True:
+        if is_crowded:
+            # The coarse keys are quicker, but say little where near rows lie side by side.
+            source, extent = (coarse, size // 8) if has_coarse else (line, size)
+            top, most = min(top, _key_of_rank(source, extent, rank, spare)), 2 * rank + 16
+            has_coarse, is_exact = False, not has_coarse
+        count = _positions_within(
+            line, coarse, size, top, most, members, first, last_row, min(top, later_top), spare, positions
+        )
+        is_crowded = count > most
+        if is_exact or not is_crowded:
+            return top, count, not is_crowded
+
+
 @cache
 def sifter(name: str, weighted: bool) -> Any:
     return kernel(sifter_with(measurer(name, weighted)), variant=f"{name}_{weighted}", inner=True)
@@ -181,7 +206,7 @@ def sifter_with(measure: Any) -> Any:
                 if len(rule):
                     size = _coarsen(line, count, coarse)
                 while done < _ANY:
-                    top, passed, most = _ANY, count, count
+                    top, passed, is_whole = _ANY, count, True
                     if len(rule):
                         scale, length = scale_and_length(keys, end)
                         top = later_top = _highest_key(min(radius, kept[-1]), scale, length, rule)
@@ -191,25 +216,17 @@ def sifter_with(measure: Any) -> Any:
                         if rule[_GRAIN] or kept[-1] == 0:
                             nearer = kept[-1] - 0.9 * rule[_GRAIN]
                             later_top = _highest_key(nearer, scale, length, rule) if nearer > 0 else -1
-                        most = rank + rank // 4 + 8
-                        crowded, narrowed = top == _ANY and count > most, False
-                        while True:
-                            if crowded:
-                                source, extent = (coarse, size // 8) if size >= 32 * rank and done < 0 else (line, size)
-                                top = min(top, _key_of_rank(source, extent, rank, spare))
-                                most, narrowed = 2 * rank + 16, True  # more are ties, which the earliest rows will win
-                            ties = members, begin, kept_rows[-1], min(top, later_top)
-                            passed = _positions_within(line, coarse, size, top, most, *ties, spare, found)
-                            crowded = passed > most and not narrowed
-                            if not crowded:
-                                break
+                        ties = members, begin, kept_rows[-1], later_top
+                        top, passed, is_whole = _nearest_keys(
+                            line, coarse, size, top, rank, done < 0, *ties, spare, found
+                        )
                         for at in range(passed):
                             line[np.uint32(found[at])], found[at] = TAKEN, row_at(members, begin + found[at])
                     waiting = admit(
                         data, found[:passed], queries, query, radius, weights, number,
                         tray, waiting, turn >= blocks - 1, bench, kept, kept_rows,
                     )  # fmt: skip
-                    done, rank, measured = top if passed <= most else done, 2 * rank, measured + passed
+                    done, rank, measured = top if is_whole else done, 2 * rank, measured + passed
                 if is_early:
                     keys[end - _WAITING] = waiting
         return measured

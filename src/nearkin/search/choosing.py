@@ -153,13 +153,9 @@ class Chooser:
             )
         if shop.can_cluster and min(scan, grouped - 1.6 * scanning) < direct:
             contrast, blurred = shop.survey
-            # Few bits cannot tell the rows of a tight cluster apart, except about its own centre.
-            tightness = 1 / (1 + (contrast / 0.04) ** 2)
-            if self._stock.geometry.norm == "squares":
-                direct += 0 if self._stock.data.itemsize == 1 else 1.6 * tightness * scanning
-                scan += min(direct, self._coded_cost(blurred * self._rows) - self._coded_cost(0))
-            else:
-                scan += 0.3 * tightness * direct
+            if self._stock.geometry.norm == "squares" and self._stock.data.itemsize > 1:
+                direct += 1.6 * scanning / (1 + (contrast / 0.04) ** 2)  # 16 bits cannot see into tight clusters
+            scan += min(direct, self._coded_cost(blurred * self._rows) - self._coded_cost(0))
             grouped += scanning * (2.6 * contrast if contrast < 0.42 else np.inf)
             if grouped < min(scan, direct):
                 return shop.clusters(count)

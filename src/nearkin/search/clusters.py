@@ -11,11 +11,12 @@ import numpy as np
 
 from nearkin.kernels.codings import Coding
 from nearkin.kernels.grouping import order_by_label, visit_filter
+from nearkin.search.direct import Direct
 from nearkin.search.engine import Answers, Engine, no_limits
 from nearkin.search.sampling import sample_rows
 from nearkin.search.scan import Scan
 from nearkin.search.screening import Batch, Screening
-from nearkin.search.stock import Stock
+from nearkin.search.stock import Stock, plain_stock
 from nearkin.threads import run, slices
 
 CLUSTERED_NORMS = {"squares": ("euclidean", 2), "gaps": ("manhattan", 1), "widest": ("chebyshev", np.inf)}
@@ -35,11 +36,9 @@ class Clusters(Scan):
         count: int,
         rounds: int,
         precision: type,
-        euclidean_engine: Callable[[np.ndarray], Engine],
     ) -> None:
         """`count` groups, whose centres come from `rounds` of k-means on a sample, and have this `precision`."""
-        self.count, self._rounds, self._euclidean_engine = count, rounds, euclidean_engine
-        self._precision = precision
+        self.count, self._rounds, self._precision = count, rounds, precision
         self._formula, self._order = CLUSTERED_NORMS[stock.geometry.norm]
         self._radii = np.full(count, -np.inf)
         super().__init__(stock, coding, fallback)
@@ -51,12 +50,12 @@ class Clusters(Scan):
         sample, _ = stock.embed(sample_rows(len(stock), _SAMPLE_PER_GROUP_AND_ROUND * (self._rounds + 1) * self.count))
         centres = sample[sample_rows(len(sample), self.count)].astype(self._precision)
         for _ in range(self._rounds):
-            self._to_centres = self._euclidean_engine(centres)
+            self._to_centres = Direct(plain_stock(centres, "euclidean", stock.threads))
             order, edges = _by_label(self.nearest_groups(sample, 1).rows[:, 0], self.count)
             used = np.flatnonzero(np.diff(edges))
             centres = centres.copy()
             centres[used] = np.add.reduceat(sample[order], edges[used]) / np.diff(edges)[used, None]
-        self._to_centres = self._euclidean_engine(centres)
+        self._to_centres = Direct(plain_stock(centres, "euclidean", stock.threads))
         self._centres = np.pad(centres.astype(float), [(0, 0), (0, self.width - centres.shape[1])])
         self._homes = self._find_homes(stock.data, stock.rows(np.arange(len(stock))))
         order, edges = _by_label(self._homes, self.count)

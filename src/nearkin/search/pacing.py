@@ -19,9 +19,9 @@ _KEYS_AT_ONCE = 1 << 16
 _MOST_ROWS_AT_ONCE = 1 << 13
 _MOST_WORDS_AT_ONCE = 1 << 22
 _MOST_PREPARED_CELLS = 1 << 18
-_CYCLES_TO_MOVE_A_BYTE = 0.15  # between the caches of two cores
+_CYCLES_TO_MOVE_A_BYTE = 0.2  # between the caches of two cores
 _CACHED_BYTES, _LONG_ROW_BYTES = 1 << 19, 512
-_CYCLES_TO_MUSTER = 6000
+_CYCLES_TO_MUSTER = 12_000
 _MOST_CYCLES_AT_ONCE = 1 << 28  # so that Ctrl-C is noticed
 
 

@@ -9,13 +9,14 @@ import numpy as np
 
 from nearkin.errors import InputError, UnavailableError
 from nearkin.kernels.distances import AXES_AT_ONCE
+from nearkin.search.catalogue import make_metric
 from nearkin.search.choosing import CALL_COST, Chooser
 from nearkin.search.direct import Direct
 from nearkin.search.engine import Answers, Engine
 from nearkin.search.foreign import ForeignEngine
 from nearkin.search.inputs import is_sparse, stored_dtype
 from nearkin.search.mahalanobis import Mahalanobis
-from nearkin.search.metrics import Euclidean, Foreign, Metric, Precomputed
+from nearkin.search.metrics import Foreign, Metric, Precomputed
 from nearkin.search.pacing import pace_for
 from nearkin.search.settings import Settings
 from nearkin.search.stock import Stock
@@ -51,7 +52,7 @@ def engine_for(data: Any, metric: Metric, settings: Settings, on_disk: bool = Fa
             data,
             metric,
             settings.threads,
-            lambda rows: Planner(rows, Euclidean(rows, None), Settings(settings.threads)),
+            lambda rows: Planner(rows, make_metric("euclidean", rows, None, None, None), settings),
             planner,
         )
     return planner

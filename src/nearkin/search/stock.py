@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from nearkin.forks import cached_property
+from nearkin.search.catalogue import make_metric
 from nearkin.search.embedding import Embedding
-from nearkin.search.metrics import Euclidean, Metric
+from nearkin.search.metrics import Metric
 
 
 @dataclass
@@ -36,6 +37,6 @@ class Stock:
         return np.flatnonzero(allowed).astype(np.int32) if self.members is None else self.members[allowed[self.members]]
 
 
-def euclidean_stock(points: np.ndarray, threads: int | None) -> Stock:
-    metric = Euclidean(points, None)
+def plain_stock(points: np.ndarray, metric_name: str, threads: int | None) -> Stock:
+    metric = make_metric(metric_name, points, None, None, None)
     return Stock(points, metric, metric.geometry, threads)

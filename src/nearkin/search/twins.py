@@ -34,7 +34,9 @@ def typical_copies(data: np.ndarray) -> float:
     """How many copies a typical row has, judged by the repeats in a sample."""
     drawn = np.sort(_random_words(int(4 * len(data) ** 0.5) + 16) % len(data))
     rows = drawn[np.concatenate([[True], drawn[1:] != drawn[:-1]])]
-    following, _ = _linked(data.take(rows, axis=0))
+    following, firsts = _linked(data.take(rows, axis=0))
+    if 4 * len(firsts) < len(rows):  # the sample has then met most sets
+        return len(data) / len(firsts)
     pairs, later = 0, following
     while len(later := later[later >= 0]) and pairs < 64 * len(rows):
         pairs, later = pairs + len(later), following[later]

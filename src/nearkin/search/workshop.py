@@ -10,7 +10,6 @@ from nearkin.search.clusters import CLUSTERED_NORMS, Clusters
 from nearkin.search.direct import Direct
 from nearkin.search.engine import Engine
 from nearkin.search.scan import Scan
-from nearkin.search.stock import euclidean_stock
 from nearkin.search.survey import Survey, survey
 from nearkin.search.tree import Tree
 
@@ -47,12 +46,7 @@ class Workshop:
     def clusters(self, count: int, rounds: int = 1) -> Clusters:
         assert self._coding
         precision = np.float32 if self.survey.contrast > 1e-4 else np.float64  # the narrower is quicker to search
-        return Clusters(
-            self.stock, self._coding, lambda _: self._direct, count, rounds, precision, self._engine_over_centres
-        )
-
-    def _engine_over_centres(self, centres: np.ndarray) -> Engine:
-        return Direct(euclidean_stock(centres, self.stock.threads))
+        return Clusters(self.stock, self._coding, lambda _: self._direct, count, rounds, precision)
 
     def _instead_of_tree(self, queries: int) -> Engine:
         """The tree fails on clusters too tight for float32. Groups are coded in float64, about their own centres."""

@@ -1,5 +1,7 @@
 """The pass that the door makes over every value."""
 
+import operator
+
 import numpy as np
 from numba import types
 
@@ -31,7 +33,7 @@ def _any_fault(values: Memory, start: Value, largest: Value, gaps: Value, copy: 
         return loop(start, stop, lanes or 1, [faults], check_some)[0]
 
     refuses_gaps = gaps ^ 1
-    faults = check(lanes, start, stop & -lanes, start.constant(0, I32, lanes)).fold(Value.__or__)
+    faults = check(lanes, start, stop & -lanes, start.constant(0, I32, lanes)).fold(operator.or_)
     return check(None, stop & -lanes, stop, faults).to(I64)
 
 

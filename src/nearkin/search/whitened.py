@@ -16,6 +16,7 @@ from nearkin.search.mahalanobis import Mahalanobis
 from nearkin.threads import slices
 
 _CELLS_AT_ONCE = 1 << 21
+_MOST_PASSES = 2
 
 
 class Whitened:
@@ -29,12 +30,12 @@ class Whitened:
     ) -> None:
         self._data, self._metric, self._threads = data, metric, threads
         self._euclidean_engine, self._fallback = euclidean_engine, fallback
-        self._passes = 0.0  # over the rows, that the fallback could have saved
+        self._passes = 0.0  # over the rows, that the fallback could have saved by keeping what it has whitened
+        self._is_too_far_out = False  # from the origin, for most answers to count as far apart
 
     def nearest(self, queries: np.ndarray, k: int, radii: np.ndarray, allowed: np.ndarray | None) -> Answers:
-        self._passes += 1 - min(1, 6 * len(queries) * k / len(self._data))
-        if self._passes > 2:  # the fallback can keep what it has whitened
-            self._passes = 2
+        self._passes = min(self._passes, _MOST_PASSES) + 1 - min(1, 6 * len(queries) * k / len(self._data))
+        if self._passes > _MOST_PASSES or self._is_too_far_out:
             return self._fallback.nearest(queries, k, radii, allowed)
         exact, near = self._metric.exact(queries, self._data), np.empty(len(queries))
         find_least_apart(exact, self._metric.weights, near)
@@ -42,6 +43,7 @@ class Whitened:
         if answers is None:
             return self._fallback.nearest(queries, k, radii, allowed)
         is_unsure = np.minimum(answers.distances[:, -1], radii) <= near
+        self._is_too_far_out = k > 1 and bool(is_unsure.mean() > 0.9)
         if len(lines := np.flatnonzero((answers.distances[:, 0] <= near) & ~is_unsure)):
             self._measure_again(exact, lines, near, answers)
         if is_unsure.any():

@@ -89,6 +89,8 @@ def first_twins(fetch: Callable[[Ints], NDArray], rows: Ints) -> Ints:
     multipliers = np.random.default_rng(0).integers(0, 2**64, words(slice(1)).shape[1], np.uint64)
     step = max(1, _CELLS_AT_ONCE // len(multipliers))
     hashes = np.concatenate([words(part) @ multipliers for part in slices(len(rows), step)])
+    if np.diff(np.sort(hashes)).all():  # far quicker than finding the twins
+        return rows.copy()
     _, firsts, inverse = np.unique(hashes, return_index=True, return_inverse=True)
     twins = firsts[inverse]
     followers = np.flatnonzero(twins != np.arange(len(twins)))

@@ -16,7 +16,6 @@ from nearkin.search.engine import aligned
 from nearkin.search.geometry import Geometry, Span
 from nearkin.search.metrics import ROUNDING, SMALLEST, Metric, as_parameter, dense
 from nearkin.search.moments import spread
-from nearkin.search.sampling import sample_of
 
 _FEW_COLUMNS = 32  # for which BLAS starts no threads
 _LEAST_VARIANCE = 1e-14  # of an axis that counts, as a share of the largest
@@ -60,7 +59,7 @@ class Mahalanobis(Metric):
         return padded, whiten(rows, centre, self.weights, self._sizes, most, padded, crew)
 
     def geometry_for(self, data: np.ndarray) -> Geometry | None:
-        sample = sample_of(data, 31)
+        sample = data[:: len(data) // 31 + 1]
         centre = np.sort(sample, axis=0)[len(sample) // 2].astype(float)
         # Whitening can cancel, so its error follows the size of the terms, and not of their sum.
         most = (

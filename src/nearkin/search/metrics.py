@@ -145,10 +145,10 @@ class Cosine(Metric):
         if rows.dtype != np.float64:
             return
         if is_sparse(rows):
-            tiny = (rows.data < SMALLEST) & (rows.data > -SMALLEST)
-            suspects = np.searchsorted(rows.indptr, tiny.nonzero()[0], "right") - 1
+            glances = rows.data.take(rows.indptr[:-1], mode="clip") if len(rows.data) else rows.data
         else:
-            suspects = (np.abs(rows[:, self.columns // 2]) < SMALLEST).nonzero()[0]
+            glances = rows[:, self.columns // 2]
+        suspects = (np.abs(glances) < SMALLEST).nonzero()[0]
         for numbers, some in _in_blocks(rows, suspects) if len(suspects) else ():
             largest = abs(some).max(axis=1).toarray().ravel() if is_sparse(some) else np.abs(some).max(axis=1)
             for row in numbers[(largest > 0) & (largest < SMALLEST)]:

@@ -126,6 +126,8 @@ def pace_for(work: Work, rows: int, queries: int, asked: np.dtype, k: int, seats
     is_read_again = packing and batch * k > 2 * run and run > 2 * block and row_bytes >= _LONG_ROW_BYTES
     block = block if is_read_again else 0
 
+    # The share of the pairs that can be measured for what the finer packing would add.
+    tolerable = (options[1].of_pairs - costs.of_pairs) / (rows * queries * (pair_cost + 40)) if packing else 0
     stride, bound, finer, room = line_length(run), None, None, 0
     if screen and packing:
         shaping = Shaping() if isinstance(packing, Bytes) else screen.shaping
@@ -138,7 +140,7 @@ def pace_for(work: Work, rows: int, queries: int, asked: np.dtype, k: int, seats
         2 * queries * k * by_rows,
     )
     *starts, scratch = np.cumsum([size + 8 & -8 for size in sizes]).tolist()
-    plan = Plan(run, batch, share, keeps_packed, batch * (2 * k + 16 + run // 16), stride, block, *starts)
+    plan = Plan(run, batch, share, keeps_packed, batch * (2 * k + 16 + int(run * tolerable)), stride, block, *starts)
     # Runs are visited out of order, or rows that drift toward a query would each replace its answer.
     order = sorted(range(slab_runs), key=lambda at: (at * parts // slab_runs, at * 0.6180339887498949 % 1))
     return Pace(

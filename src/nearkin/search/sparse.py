@@ -35,6 +35,7 @@ _SCREENS = {
 }
 _COMMON_SHARE = 1 / 8  # a column in this share of the rows is also kept in full, at no more than 32 bytes an entry
 _MOST_COLUMNS_IN_FULL = 1 << 13
+_QUERIES_WORTH_COMMON = 8
 _CYCLES_PER_TASK = 1 << 25
 _QUERIES_AT_ONCE = 1 << 15
 
@@ -48,6 +49,7 @@ class SparseEngine:
                 f"This metric is not valid for sparse input. Use one of {', '.join(_SCREENS)}, or call .toarray()."
             )
         self._data, self._metric, self._threads = data, metric, threads
+        self._asked = 0
         self._index: _InvertedIndex | None = None
 
     def nearest(self, queries: Any, k: int, radii: np.ndarray, allowed: np.ndarray | None) -> Answers:
@@ -62,7 +64,9 @@ class SparseEngine:
         return answers
 
     def _search(self, queries: Any, radii: np.ndarray, barred: np.ndarray, answers: Answers) -> None:
-        index = self._index = self._index or _InvertedIndex(self._data, self._metric)
+        self._asked, index = self._asked + len(radii), self._index
+        if index is None or index.keeps_common < (self._asked > _QUERIES_WORTH_COMMON):
+            index = self._index = _InvertedIndex(self._data, self._metric, self._asked > _QUERIES_WORTH_COMMON)
         metric, n_rows, k = self._metric, len(barred), answers.rows.shape[1]
         side, probes, longest = index.probe(queries)
         entries, columns = 2 * len(self._data.data) // n_rows + 6, metric.columns
@@ -95,10 +99,11 @@ class SparseEngine:
 
 
 class _InvertedIndex:
-    def __init__(self, data: Any, metric: Metric) -> None:
+    def __init__(self, data: Any, metric: Metric, keeps_common: bool) -> None:
         self._kind, p = _SCREENS[metric.formula]
         self._p = metric.number if p is None else p
         self._weights, self._has_dot_products = metric.weights[0], self._kind in (SQUARES, ANGLES, SETS)
+        self.keeps_common = keeps_common or not self._has_dot_products  # the other kinds need none
         self._total_weight = metric.number if self._kind in (SETS, MISMATCHES) else 1.0
         self._scale = self._scale_for(data) if self._kind in (SQUARES, POWERS) else 1.0
         reach_power = self._p if metric.formula in ("euclidean", "minkowski") else 1.0
@@ -113,7 +118,8 @@ class _InvertedIndex:
         lengths, entries = np.zeros(len(weights), np.int64), len(listed[1])
         count_members(listed[1], lengths)
         dot_products = self._has_dot_products
-        [common] = (lengths >= (math.ceil(_COMMON_SHARE * data.shape[0]) if dot_products else entries + 1)).nonzero()
+        least_common = math.ceil(_COMMON_SHARE * data.shape[0]) if dot_products and keeps_common else entries + 1
+        [common] = (lengths >= least_common).nonzero()
         self._common_places, offsets = np.full(len(weights), -1, np.int32), np.zeros(len(weights) + 1, np.int64)
         self._common_places[common] = np.arange(len(common))
         lengths[:-1].cumsum(out=offsets[2:])

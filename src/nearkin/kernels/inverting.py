@@ -40,8 +40,12 @@ def describe(
         size, most = 0.0, 0.0
         for at in range(offsets[row], offsets[row + 1]):
             weight, value = weights[columns[at]], exact[at] * scale
-            size += weight * (value * value if p == 2 else abs(value) if p == 1 else abs(value) ** p if p else 1.0)
+            size += weight * (value * value if p == 2 else abs(value) if p == 1 else 1.0)
             most = max(most, weight * abs(value) if kind == WIDEST else weight)
+        if p not in (0, 1, 2):  # apart, or the compiler takes every power and then picks
+            size = 0.0
+            for at in range(offsets[row], offsets[row + 1]):
+                size += weights[columns[at]] * abs(exact[at] * scale) ** p
         size /= total_weight
         trusted = size <= _LARGEST_SIZE and p <= _LARGEST_P
         factor = 1 / math.sqrt(size) if kind == ANGLES and size > 0 else scale

@@ -148,13 +148,14 @@ class Chooser:
             grouped = (
                 self._coded_cost(1.7 * k + 130)
                 + _SETUP_COST
-                + self._rows * (1100 + 30 * shop.columns)
+                + self._rows * (1100 + 30 * shop.columns + 2 * count)
                 + scanning / count
             )
         if shop.can_cluster and min(scan, grouped - 1.6 * scanning) < direct:
             contrast, blurred = shop.survey
             if self._stock.geometry.norm == "squares" and self._stock.data.itemsize > 1:
-                direct += 1.6 * scanning / (1 + (contrast / 0.04) ** 2)  # 16 bits cannot see into tight clusters
+                # 16 bits cannot see into tight clusters, and 32 take longer.
+                direct += 1.6 * scanning * shop.columns / (shop.columns + 20) / (1 + (contrast / 0.04) ** 2)
             scan += min(direct, self._coded_cost(blurred * self._rows) - self._coded_cost(0))
             grouped += scanning * (2.6 * contrast if contrast < 0.42 else np.inf)
             if grouped < min(scan, direct):

@@ -19,7 +19,7 @@ from nearkin.threads import checkpoint, even_size, run, slices, thread_count
 _UNSCREENED = None, np.zeros((0, 0)), 0.0, np.zeros(0), 0.0, np.zeros(0)
 _LONG_CYCLES = 1 << 26
 _LEAST_QUERIES_PER_TASK, _MOST_QUERIES_PER_TASK = 96, 2048
-_MOST_CELLS_PER_TASK = 1 << 19
+_MOST_CELLS_PER_TASK = 1 << 20
 _SPARE_SIZE = 1 << 19
 
 # Fresh pages cost more than a small search, so scratch of one size is kept for the next.

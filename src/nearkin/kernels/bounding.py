@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import types
 
-from nearkin.kernels.compiling import kernel
+from nearkin.kernels.compiling import kernel, viewed
 from nearkin.kernels.distances import Pairs
 from nearkin.kernels.embedding import FARTHEST, onto_sphere
 from nearkin.kernels.emitting import F32, F64, I32, I64, Memory, Value, emitted, loop, where_needed
@@ -267,7 +267,7 @@ def bounder(packing: Packing, shaping: Shaping) -> Any:
         block_size, tile_size = (TERM_LINES + words) * block_rows, (TERM_LINES + words) * ROWS_AT_ONCE
         first_block = 2 * (_CENTRE + columns + 8) + 15 & -16
         first_tile = (len(room) & -16) - tiles * tile_size - (columns + 16) * ROWS_AT_ONCE
-        frame = room[:first_block].view(np.float64)
+        frame = viewed(room[:first_block], np.float64)
         if not packed:
             fit(data, members, first, last, queries, start, stop, weights, total_weight, stretch, frame)
         for some in range(tiles):

@@ -159,6 +159,21 @@ def call_at(_: Any, *kinds: Any) -> Any:
 
 
 @intrinsic
+def viewed(_: Any, flat: Any, kind: Any) -> Any:
+    """As `flat.view(kind)`, which takes a tenth of a second to compile."""
+
+    def generate(context: Any, builder: Any, signature: Any, given: Any) -> Any:
+        old, new = context.make_array(flat)(context, builder, given[0]), context.make_array(result)(context, builder)
+        new.data, new.itemsize = builder.bitcast(old.data, new.data.type), old.itemsize.type(kind.dtype.bitwidth // 8)
+        new.nitems = builder.udiv(builder.mul(old.nitems, old.itemsize), new.itemsize)
+        new.shape, new.strides = (cgutils.pack_array(builder, [each]) for each in (new.nitems, new.itemsize))
+        return new._getvalue()
+
+    result = flat.copy(dtype=kind.dtype)
+    return result(flat, kind), generate
+
+
+@intrinsic
 def shaped_like(_: Any, space: Any, model: Any) -> Any:
     """The start of a flat array in the shape of a matrix whose cells are as wide. `reshape` is slow to compile."""
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import from_dtype, types
 
-from nearkin.kernels.compiling import address_of, call_at, helper, kernel, shaped_like
+from nearkin.kernels.compiling import address_of, call_at, helper, kernel, shaped_like, viewed
 from nearkin.kernels.measuring import blank, merge_line
 from nearkin.kernels.teams import claimed, disband, muster, seat_of
 
@@ -51,7 +51,7 @@ def sifter_address(sift: Any, rows: np.dtype, queries: np.dtype) -> int:
 
 @helper(inline=True)
 def _spare_answers(space: np.ndarray, like: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    return shaped_like(space.view(np.float64), like), shaped_like(space[like.size :], like)
+    return shaped_like(viewed(space, np.float64), like), shaped_like(space[like.size :], like)
 
 
 @kernel(variant="any")
@@ -88,7 +88,7 @@ def search_directly(
     team = muster(crew)
     seat, count, share, offsets = seat_of(team), len(queries), plan[_SHARE], plan[_OFFSETS:]
     own, kept, stride = scratch[seat], plan[_KEEPS_PACKED] != 0, plan[_STRIDE]
-    room, keys, desk = own[: plan[_KEYS]].view(np.float32), own[plan[_KEYS] :].view(np.int32), own[plan[_DESK] :]
+    room, keys, desk = viewed(own[: plan[_KEYS]], np.float32), viewed(own[plan[_KEYS] :], np.int32), own[plan[_DESK] :]
     apart = seat > 0 and not share
     ours, our_rows = _spare_answers(own[plan[_SPARE_ANSWERS] :], rows) if apart else (distances, rows)
     listed, shift = (members, 0) if prepared.ctypes.data == data.ctypes.data else (members[:0], first)

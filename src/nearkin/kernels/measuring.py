@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numba import types
 
-from nearkin.kernels.compiling import helper, kernel
+from nearkin.kernels.compiling import helper, kernel, viewed
 from nearkin.kernels.distances import Pairs, formula_named
 from nearkin.kernels.emitting import I64, Memory, Value, emitted, joined, loop, prefetch_row, repeat, where_needed
 from nearkin.kernels.selection import precedes
@@ -133,15 +133,15 @@ def admitter(measure: Any) -> Any:
     ) -> int:
         """`size` of them wait in the tray. Unless it is `closing`, more may join them, and it returns how many wait."""
         at, line = 0, tray_size(len(rows)) // 2
-        keys, found, room = tray.view(np.float64), tray[line:], line - 2 * SORT_LANES
+        keys, found, room = viewed(tray, np.float64), tray[line:], line - 2 * SORT_LANES
         while at < len(candidates) or (closing and size):
             worst, worst_row = (distances[-1], rows[-1]) if distances[-1] <= radius else (radius, NO_ROW)
             at, size = measure(
                 data, candidates, at, queries, query, weights, number, worst, worst_row, size, room, keys, found
             )
             if size >= room or (closing and size):
-                in_order, rows_in_order = bench.view(np.float64)[2 * line :], bench[3 * line :]
-                sort_pairs(keys, found, size, bench[4 * line :].view(np.int32), in_order, rows_in_order)
+                in_order, rows_in_order = viewed(bench, np.float64)[2 * line :], bench[3 * line :]
+                sort_pairs(keys, found, size, viewed(bench[4 * line :], np.int32), in_order, rows_in_order)
                 merge_line(distances, rows, in_order, rows_in_order, size)
                 size = 0
         return size

@@ -12,7 +12,7 @@ import numpy as np
 from numba import types
 
 from nearkin.kernels.bounding import row_at, rows_at, scale_and_length
-from nearkin.kernels.compiling import helper, kernel
+from nearkin.kernels.compiling import helper, kernel, viewed
 from nearkin.kernels.emitting import I32, Memory, Value, emitted, list_bits, loop, repeat
 from nearkin.kernels.measuring import admitter, bench_needed, blank, measurer, tray_needed, tray_size
 from nearkin.kernels.shortlist import TINY_KEY, bound_on_rank
@@ -181,7 +181,7 @@ def sifter_with(measure: Any) -> Any:
         With no `rule` there are no keys, and it measures every row. With a `block`, the queries first measure their
         likely rows in turn, among so many at a time, which stay cached. It returns how many pairs it measured.
         """
-        k, measured, found, bench = rows.shape[1], 0, desk.view(np.int32), desk[3 * stride // 2 :]
+        k, measured, found, bench = rows.shape[1], 0, viewed(desk, np.int32), desk[3 * stride // 2 :]
         coarse, spare, first_rank = found[stride:], found[2 * stride :], k + 1 + k // 32
         for at in range(0 if len(rule) else last - first):
             found[at] = row_at(members, first + at)

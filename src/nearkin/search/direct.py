@@ -80,6 +80,8 @@ class Direct:
         scratch = _borrow_scratch(crew, pace.scratch)
         for first, last in pace.slabs:
             prepared = data
+            if first and crew:  # the other seats start each slab with no answers
+                radii = np.minimum(radii, distances[:, -1])
             if prepare:
                 prepared = prepare(data[members[first:last] if len(members) else slice(first, last)], stock.threads)
             search_directly(

@@ -42,7 +42,7 @@ def lock_of(owner: object) -> threading.RLock:
 def delay_forks_while_held(lock: AbstractContextManager[Any]) -> None:
     """For a lock over work that a child could not take up half way. Locks that are named later are taken first."""
     release = partial(lock.__exit__, None, None, None)
-    _at_fork(before=lock.__enter__, after_in_parent=release, after_in_child=release)
+    at_fork(before=lock.__enter__, after_in_parent=release, after_in_child=release)
 
 
 def polars_is_stranded() -> bool:
@@ -98,5 +98,5 @@ def _in_child() -> None:
             lock.acquire = partial(_refuse_import, module)
 
 
-_at_fork = getattr(os, "register_at_fork", lambda **hooks: None)  # Windows cannot fork
-_at_fork(before=_before_fork, after_in_child=_in_child)
+at_fork = getattr(os, "register_at_fork", lambda **hooks: None)  # Windows cannot fork
+at_fork(before=_before_fork, after_in_child=_in_child)

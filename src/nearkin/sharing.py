@@ -1,6 +1,5 @@
 """Lets threads share a model: any number may ask it at once, and a change has it to itself."""
 
-import os
 import threading
 import weakref
 from collections.abc import Callable
@@ -8,6 +7,7 @@ from functools import wraps
 from typing import Any, TypeVar, cast
 
 from nearkin.errors import UnavailableError
+from nearkin.forks import at_fork
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -33,8 +33,7 @@ def _forget_other_threads() -> None:
         _Turns.__init__(turns, turns.half_changed or turns.changer not in (None, threading.get_ident()))
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_forget_other_threads)
+at_fork(after_in_child=_forget_other_threads)
 
 
 def _turns_of(model: object) -> _Turns:

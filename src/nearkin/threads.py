@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 
 from nearkin import progress
 from nearkin.errors import InputError
+from nearkin.forks import at_fork
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -72,8 +73,7 @@ class _Pool:
 
 _pool = _Pool()
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=lambda: _Pool.__init__(_pool))  # a child inherits the pool but not its threads
+at_fork(after_in_child=lambda: _Pool.__init__(_pool))  # a child inherits the pool but not its threads
 
 
 def lend(work: Callable[[], None], count: int, recall: Callable[[], None]) -> None:

@@ -100,18 +100,22 @@ class Chooser:
         linking *= 4 if copies < 16 else 1  # most rows may then be distinct, and their table too large for the cache
         return copies if copies > 4 and self._spent + measuring * copies > linking else 0
 
+    @property
+    def _overhead(self) -> float:
+        """What any built engine spends on setting up, and on each call."""
+        return _SETUP_COST + self._calls * CALL_COST
+
     def _fixed_cost(self, k: int) -> float:
-        """What any built engine spends: on setting up, on each call, and on each query's shortlist."""
-        return _SETUP_COST + self._calls * CALL_COST + self._asked * (700 + k * (1.2 * self._pair_cost + 80))
+        """The overhead, and each query's shortlist in a tree."""
+        return self._overhead + self._asked * (700 + k * (1.2 * self._pair_cost + 80))
 
     def _scan_cost(self, k: int) -> float:
-        shop = self._shop
-        return self._coded_cost(1.25 * k + 50) + self._rows * (220 + 6 * shop.columns) + self._asked * shop.scan_cost
+        coding, scanning = self._rows * (220 + 6 * self._shop.columns), self._asked * self._shop.scan_cost
+        return self._overhead + self._listing_cost(1.25 * k + 50) + coding + scanning
 
-    def _coded_cost(self, listed: float) -> float:
-        """As `_fixed_cost`, where the rounding lets so many rows through, which then come from memory."""
-        per_row = max(self._pair_cost, 0.07 * self._stock.data[0].nbytes) + 110
-        return _SETUP_COST + self._calls * CALL_COST + self._asked * listed * per_row
+    def _listing_cost(self, listed: float) -> float:
+        """Where the rounding lets so many rows through for each query, which then come from memory."""
+        return self._asked * listed * (max(self._pair_cost, 0.07 * self._stock.data[0].nbytes) + 110)
 
     def _tree_if_best(self, queries: np.ndarray, k: int) -> Engine | None:
         shop, rows, asked = self._shop, self._rows, self._asked
@@ -145,18 +149,14 @@ class Chooser:
         scanning, direct = asked * shop.scan_cost, 1.1 * self._spent + asked * k * 0.03 * self._stock.data[0].nbytes
         scan, grouped = self._scan_cost(k), np.inf
         if shop.can_cluster and count >= 4:
-            grouped = (
-                self._coded_cost(1.7 * k + 130)
-                + _SETUP_COST
-                + self._rows * (1100 + 30 * shop.columns + 2 * count)
-                + scanning / count
-            )
+            grouping = _SETUP_COST + self._rows * (1100 + 30 * shop.columns + 2 * count)
+            grouped = self._overhead + self._listing_cost(1.7 * k + 130) + grouping + scanning / count
         if shop.can_cluster and min(scan, grouped - 1.6 * scanning) < direct:
             contrast, blurred = shop.survey
             if self._stock.geometry.norm == "squares" and self._stock.data.itemsize > 1:
                 # 16 bits cannot see into tight clusters, and 32 take longer.
                 direct += 1.6 * scanning * shop.columns / (shop.columns + 20) / (1 + (contrast / 0.04) ** 2)
-            scan += min(direct, self._coded_cost(blurred * self._rows) - self._coded_cost(0))
+            scan += min(direct, self._listing_cost(blurred * self._rows))
             grouped += scanning * (2.6 * contrast if contrast < 0.42 else np.inf)
             if grouped < min(scan, direct):
                 return shop.clusters(count)

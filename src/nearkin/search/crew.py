@@ -5,7 +5,6 @@ Waking a thread takes as long as a small search, so one that has been woken watc
 
 import atexit
 import ctypes
-import os
 import sys
 import time
 from functools import partial
@@ -13,6 +12,7 @@ from functools import partial
 import numpy as np
 
 from nearkin import threads
+from nearkin.forks import at_fork
 from nearkin.kernels.teams import ALONE, GIVE_WAY, RECALLS, SEAT_BITS, watch
 from nearkin.search.engine import aligned
 
@@ -57,8 +57,7 @@ def _dismiss() -> None:
 
 _watch = _Watch()
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=lambda: _Watch.__init__(_watch))
+at_fork(after_in_child=lambda: _Watch.__init__(_watch))
 
 
 def crew_for(cycles: float, requested: int | None) -> int:

@@ -29,11 +29,9 @@ _spare_scratch: list[np.ndarray] = []
 class Direct:
     def __init__(self, stock: Stock) -> None:
         data, metric, geometry = stock.data, stock.metric, stock.geometry
-        self.stock, self.rows = stock, len(data if stock.members is None else stock.members)
-        screen, measuring = (
-            geometry and geometry.screen,
-            (metric.formula, metric.weighted, metric.takes_bytes, metric.cost),
-        )
+        self.stock, self.rows = stock, len(stock)
+        screen = geometry and geometry.screen
+        measuring = metric.formula, metric.weighted, metric.takes_bytes, metric.cost
         self.work = work_for(screen, instructions.chosen(), *measuring, data.shape[1], data.dtype)
 
     def nearest(
@@ -110,7 +108,7 @@ def _queries_per_task(pace: Pace, columns: int) -> int:
 
 
 def _borrow_scratch(crew: int, size: int) -> np.ndarray:
-    seats = seats_in(crew) if crew else 1
+    seats = seats_in(crew)
     try:
         if size <= _SPARE_SIZE and len(scratch := _spare_scratch.pop()) >= seats:
             return scratch

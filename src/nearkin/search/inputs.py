@@ -197,16 +197,7 @@ def checked(matrix: Any, what: str, *, gaps: bool, copy_as: np.dtype | None = No
             at = _first_fault(matrix.data, gaps)
             _refuse(matrix.data[at], int(np.searchsorted(matrix.indptr, at, "right")) - 1, matrix.indices[at], what)
         return matrix if copy_as is None else _sparse_copy(matrix)
-    size, dtype = matrix.nbytes, matrix.dtype
-    if (
-        size <= _BYTES_WORTH_ALIGNING
-        and dtype.char in "fd"
-        and dtype.isnative
-        and (copy_as is None or copy_as is dtype)
-    ):
-        own = matrix if copy_as is None and matrix.flags.carray else matrix.copy()  # the short way, for small searches
-        if not count_faults(own, LARGEST, gaps, own, ALONE):
-            return matrix if copy_as is None else own
+    size = matrix.nbytes
     copy = None if copy_as is None else (aligned if size > _BYTES_WORTH_ALIGNING else np.empty)(matrix.shape, copy_as)
     if size <= _BYTES_PER_TASK or (size <= _BYTES_AT_ONCE and _is_ready(matrix, copy)):
         if _has_faults(matrix, copy, gaps, threads):

@@ -16,6 +16,7 @@ from nearkin.search.engine import aligned
 from nearkin.search.geometry import Geometry, Span
 from nearkin.search.metrics import ROUNDING, SMALLEST, Metric, as_parameter, dense
 from nearkin.search.moments import spread
+from nearkin.search.sampling import sample_of
 
 _FEW_COLUMNS = 32  # for which BLAS starts no threads
 _LEAST_VARIANCE = 1e-14  # of an axis that counts, as a share of the largest
@@ -59,12 +60,11 @@ class Mahalanobis(Metric):
         return padded, whiten(rows, centre, self.weights, self._sizes, most, padded, crew)
 
     def geometry_for(self, data: np.ndarray) -> Geometry | None:
-        sample = data[:: len(data) // 31 + 1]
+        sample = sample_of(data, 31)
         centre = np.sort(sample, axis=0)[len(sample) // 2].astype(float)
         # Whitening can cancel, so its error follows the size of the terms, and not of their sum.
-        most = (
-            2**12 * np.sort(np.einsum("ij,j", np.abs(sample - centre), self._sizes))[len(sample) * 9 // 10] + SMALLEST
-        )  # or a stray
+        sizes = np.sort(np.einsum("ij,j", np.abs(sample - centre), self._sizes))
+        most = 2**12 * sizes[len(sample) * 9 // 10] + SMALLEST  # larger rows are strays
         error = most * 4 * (self.columns + 4) * ROUNDING + SMALLEST
 
         def prepare(rows: np.ndarray, threads: int | None) -> np.ndarray:
@@ -91,9 +91,8 @@ def _root(inverse: np.ndarray) -> np.ndarray:
 
 def _root_of_inverse(covariance: np.ndarray) -> np.ndarray:
     balanced, sizes = _balanced(covariance)
-    triangle, is_singular = scipy.linalg.lapack.dpotrf(
-        balanced[::-1, ::-1]
-    )  # reversed, so that its inverse is a lower triangle
+    # Reversed, so that its inverse is a lower triangle.
+    triangle, is_singular = scipy.linalg.lapack.dpotrf(balanced[::-1, ::-1])
     if not is_singular:
         inverse = scipy.linalg.lapack.dtrtri(triangle)[0]
         if np.einsum("ij,ij", inverse, inverse) * len(sizes) * _LEAST_VARIANCE < 1:

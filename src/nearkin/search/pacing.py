@@ -95,8 +95,8 @@ def pace_for(work: Work, rows: int, queries: int, asked: np.dtype, k: int, seats
     longest = min(-(-rows // seats) if by_rows else rows, max(_MOST_ROWS_AT_ONCE, min(256 * k, 8 * _MOST_ROWS_AT_ONCE)))
     most_rows = int(_MOST_CYCLES_AT_ONCE * seats * rows / costs.total)
     if screen and packing and screen.preparing_cost:  # preparing makes a copy of each slab
-        most_rows = min(most_rows, max(512, 8 * k, _MOST_PREPARED_CELLS // columns))
-        longest = min(longest, max(512, 8 * k, _MOST_PREPARED_CELLS // columns))
+        most_prepared = max(512, 8 * k, _MOST_PREPARED_CELLS // columns)
+        most_rows, longest = min(most_rows, most_prepared), min(longest, most_prepared)
     if not packing and own_queries > 1:  # the queries share each run while it is in the cache
         longest = min(longest, max(64, 4 * k, (1 << 16) // words))
     keys_at_once = _KEYS_AT_ONCE * min(words // 8 + 1, 6)
@@ -168,6 +168,5 @@ def _screen_costs(packing: Packing, screen: Screen, rows: int, queries: int) -> 
     words = -(-screen.columns // packing.columns_per_word)
     to_bound = (words * packing.cost / 2 + 2) / packing.lanes + 0.15
     in_whole_tiles = queries + -queries % ((packing.queries + 1) // 2)
-    return rows * to_pack, rows * in_whole_tiles * to_bound + queries * to_pack + (
-        rows + queries
-    ) * screen.preparing_cost
+    to_prepare = (rows + queries) * screen.preparing_cost
+    return rows * to_pack, rows * in_whole_tiles * to_bound + queries * to_pack + to_prepare

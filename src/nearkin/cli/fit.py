@@ -80,7 +80,7 @@ def fit(
     compiled: list[bool] = []
     with on_compile(lambda: compiled.append(True)):
         model = TableModel.fit(source, target, options.settings(source, given))
-    model.save(output)
+        model.save(output)  # which scores it
     if compiled and kernels_are_kept():  # so that the user waits once, and not again in `predict`
         compile_common_kernels()
     if report:

@@ -46,8 +46,10 @@ class _TablePredictor(TakesTables):
         weight_column = sample_weight if isinstance(sample_weight, str) else None
         settings = Settings(task=self._task, weight_column=weight_column, **self._settings())
         name, values = (y, None) if isinstance(y, str) else (_name_of(y), y)
-        self._adopt(TableModel.fit(self._source(X), name, settings, y=values, sample_weight=sample_weight))
-        for note in self.summary_.cautions:
+        model = TableModel.fit(self._source(X), name, settings, y=values, sample_weight=sample_weight)
+        model.prepare()  # so that a device that is not there, or the like, is an error now
+        self._adopt(model)
+        for note in model.cautions:
             warn(_for_python(note))
         return self
 
@@ -58,7 +60,7 @@ class _TablePredictor(TakesTables):
 
     def predict(self, X: Any) -> np.ndarray:
         """The answer for each row, of shape (rows,)."""
-        return self._predict(X).prediction
+        return self._answer(X)[0]
 
     def predict_frame(
         self, X: Any, *, coverage: float = 0.9, positive: Any = None, threshold: float | None = None
@@ -120,7 +122,7 @@ class _TablePredictor(TakesTables):
 
     @property
     def n_neighbors_(self) -> int:
-        return self.summary_.k
+        return self._fitted.state.vote.k
 
     @property
     def feature_importances_(self) -> np.ndarray:
@@ -142,6 +144,14 @@ class _TablePredictor(TakesTables):
             return self.fit(X, y, sample_weight)
         _warn_of(self.model_.add(self._asked(X), y=y, sample_weight=sample_weight).unreadable)
         return self
+
+    def _answer(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
+        prediction, probabilities, unreadable = self._fitted.answer(self._asked(X))
+        _warn_of(unreadable)
+        return prediction, probabilities
+
+    def _score(self, X: Any, y: Any, sample_weight: Any) -> Any:
+        return self._fitted.evaluate(self._asked(X), y=y, sample_weight=sample_weight, brief=True).score
 
     def _predict(self, X: Any, coverage: float = 0.9, *rule: Any) -> Predictions:
         predictions = self._fitted.predict(self._asked(X), coverage, *rule)
@@ -182,12 +192,11 @@ class TableClassifier(ClassifierMixin, _TablePredictor):
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The accuracy from `evaluate`, which reads answers as `fit` does."""
-        score: Any = self.evaluate(X, y, sample_weight).score
-        return score.accuracy
+        return self._score(X, y, sample_weight).accuracy
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Each class's share of the vote, of shape (rows, classes), in the order of `classes_`."""
-        return np.asarray(self._predict(X).probabilities)
+        return self._answer(X)[1]
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -208,16 +217,17 @@ class TableRegressor(RegressorMixin, _TablePredictor):
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The R² from `evaluate`, which reads answers as `fit` does. If they are all alike, it is 1 or 0."""
-        score: Any = self.evaluate(X, y, sample_weight).score
+        score = self._score(X, y, sample_weight)
         return float(score.rmse == 0) if score.r2 is None else score.r2
 
     def predict_interval(self, X: Any, coverage: float = 0.9) -> np.ndarray:
         """Lower and upper bounds, of shape (rows, 2), that hold the true value for this share of new rows."""
         interval = self._predict(X, coverage).interval
         if interval is None:
+            held_out = len(self.model_.assessed.assessment.intervals.errors)
             raise InputError(
-                f"The fit could hold out only {len(self.model_.state.intervals.errors):,} rows, too few to promise a "
-                f"coverage of {coverage:g}. Ask for less, or fit on more rows."
+                f"The fit could hold out only {held_out:,} rows, too few to promise a coverage of {coverage:g}. "
+                "Ask for less, or fit on more rows."
             )
         return interval
 

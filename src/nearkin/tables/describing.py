@@ -1,12 +1,14 @@
 """Writes the summary of a fit, with what a user should know in plain sentences."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 
 from nearkin.reading import Column
 from nearkin.reading.words import counted, quoted
-from nearkin.tables.leaks import gives_away
+from nearkin.tables.leaks import giving_away
+from nearkin.tables.panel import Vote
 from nearkin.tables.roles import Roles, named_as_id
 from nearkin.tables.rows import Rows
 from nearkin.tables.scores import ClassScores, ValueScores
@@ -14,16 +16,16 @@ from nearkin.tables.settings import Settings
 from nearkin.tables.splits import Split
 from nearkin.tables.summary import GIVEN_AWAY, IN_TARGET, ColumnSummary, ErrorCurve, Summary, class_counts
 from nearkin.tables.target import decision_rule
-from nearkin.tables.tuning import Tuned
+from nearkin.voting import Curve, Weighting
 
 _FEW_VALUES = 10
 
 
-def describe_columns(roles: Roles, rows: Rows, tuned: Tuned, split: Split) -> list[ColumnSummary]:
+def describe_columns(roles: Roles, rows: Rows, apart: np.ndarray, time: str | None) -> list[ColumnSummary]:
+    """All but the importances. `apart` lists rows of which no two are copies, or in one group."""
     inputs = {column.name: column for column in rows.inputs}
-    importances = dict(zip(inputs, tuned.panel.distance.importances(rows.inputs).tolist(), strict=True))
-    units = split.bonds.units
-    apart = np.arange(len(rows)) if units is None else np.unique(units, return_index=True)[1]
+    # A slow drift makes neighbours in time agree, but the time is known when one predicts.
+    telling = giving_away([column for column in rows.inputs if column.name != time], rows.answers, apart)
     described = []
     for name, role in roles.of.items():
         column = inputs.get(name) or roles.typed.get(name)
@@ -31,32 +33,22 @@ def describe_columns(roles: Roles, rows: Rows, tuned: Tuned, split: Split) -> li
             ColumnSummary(
                 name=name,
                 kind=column.kind if column else None,
-                role="time" if name == split.time and role == "ignored" else role,
-                importance=importances.get(name),
+                role="time" if name == time and role == "ignored" else role,
+                importance=None,
                 missing=int(column.missing.sum()) if column else 0,
                 levels=len(column.levels) if column and column.coded else None,
-                # A slow drift makes neighbours in time agree, but the time is known when one predicts.
-                gives_away=name in inputs and name != split.time and gives_away(inputs[name], rows.answers, apart),
+                gives_away=name in telling,
                 notes=list(column.notes) if column and role != "id" else [],
             )
         )
     return described
 
 
-def summarise(
-    rows: Rows,
-    tuned: Tuned,
-    settings: Settings,
-    columns: list[ColumnSummary],
-    score: ClassScores | ValueScores | None,
-    split: Split,
-    as_read: Column,
+def draft_summary(
+    rows: Rows, metric: str, vote: Vote, settings: Settings, columns: list[ColumnSummary], split: Split, as_read: Column
 ) -> Summary:
-    """`as_read` is the target before rows were set aside."""
-    target, (k, weighting), metric, curve = rows.answers, tuned.vote, tuned.panel.distance.metric, None
-    if tuned.curve is not None:
-        held_out = tuned.curve.held_out[tuned.curve.weightings.index(weighting)]
-        curve = ErrorCurve(tuned.curve.k.tolist(), np.asarray(tuned.curve.training).tolist(), held_out.tolist())
+    """What is known before any row is held out. `as_read` is the target before rows were set aside."""
+    target, (k, weighting) = rows.answers, vote
     positive = decision_rule(target, settings.positive, None)[0]
     summary = Summary(
         task="classification" if target.coded else "regression",
@@ -77,13 +69,32 @@ def summarise(
         positive=None if positive is None else target.levels[positive],
         threshold=settings.threshold,
         columns=columns,
-        split=split.description if score else None,
-        score=score,
-        curve=curve,
+        split=split.description,
+        score=None,
+        curve=None,
         notes=[],
     )
-    notes = [*_on_target(settings, as_read, rows), *_on_columns(summary, settings), *_on_result(summary, settings)]
+    notes = [*_on_target(settings, as_read, rows), *_on_columns(summary, settings)]
     return replace(summary, notes=notes + split.notes)
+
+
+def with_results(
+    draft: Summary,
+    settings: Settings,
+    importances: Mapping[str, float],
+    score: ClassScores | ValueScores | None,
+    curve: Curve | None,
+    weighting: Weighting,
+) -> Summary:
+    columns = [
+        replace(column, importance=float(importances[column.name])) if column.name in importances else column
+        for column in draft.columns
+    ]
+    summary = replace(draft, columns=columns, split=draft.split if score else None, score=score)
+    if curve is not None:
+        lines = curve.k, np.asarray(curve.training), curve.held_out[curve.weightings.index(weighting)]
+        summary = replace(summary, curve=ErrorCurve(*(line.tolist() for line in lines)))
+    return replace(summary, notes=draft.notes + _on_result(summary, settings))
 
 
 def _on_target(settings: Settings, target: Column, rows: Rows) -> list[str]:
@@ -108,7 +119,7 @@ def _on_columns(summary: Summary, settings: Settings) -> list[str]:
     if ids := [column.name for column in summary.columns if column.role == "id"]:
         notes.append(f"Left out as {'an id' if len(ids) == 1 else 'ids'}, and kept to label rows: {quoted(ids, 10)}.")
     telling = [column.name for column in summary.columns if column.gives_away]
-    if telling and len(summary.importances) > 1:  # an only column cannot be left out
+    if telling and sum(column.role == "input" for column in summary.columns) > 1:  # an only one must stay
         notes.append(
             f"{GIVEN_AWAY} by {quoted(telling, 10)}. If that is not known when you predict, leave it out with --ignore."
         )

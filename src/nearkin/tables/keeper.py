@@ -35,6 +35,13 @@ class Keeper:
                 self._admit(self.settled.labels)
             return self.settled
 
+    def assessed(self) -> State:
+        with lock_of(self):
+            state = self.state()
+            if callable(state.findings):
+                self.settled = replace(state, findings=state.assessment)
+            return self.settled
+
     def panel(self) -> Panel:
         with lock_of(self):
             state = self.state()
@@ -55,22 +62,23 @@ class Keeper:
 
     def add(self, more: Rows, labels: Labels, next_number: int) -> None:
         """`labels` are the known classes, and then any that `more` brings."""
-        self.settled = replace(self.settled, next_number=next_number)
+        self.settled = replace(self.settled, next_number=next_number, findings=self.settled.assessment)
         self._waiting.append(more)
         if labels != self.settled.labels or len(self._waiting) >= _MOST_WAITING:  # the next rows need the new classes
             self._admit(labels)
 
     def keep(self, kept: np.ndarray) -> None:
         """Forget the rows that a mask leaves out."""
-        before, positions = self.state(), np.flatnonzero(kept)
-        rows, summary = before.rows.only(positions), before.summary.without_quoted_cells()
-        removed = summary.removed + len(kept) - len(rows)
+        before, positions = self.assessed(), np.flatnonzero(kept)
+        rows, found = before.rows.only(positions), before.assessment
+        removed = found.summary.removed + len(kept) - len(rows)
+        summary = replace(found.summary, rows=len(rows), classes=class_counts(rows.answers), removed=removed)
+        outcomes = found.outcomes.take(~np.isin(found.outcomes.rows, before.rows.numbers[~kept]))
         after = replace(
             before,
             rows=rows,
-            summary=replace(summary, rows=len(rows), classes=class_counts(rows.answers), removed=removed),
             distance=before.distance.take(positions).following(before.rows.inputs, rows.inputs),
-            outcomes=before.outcomes.take(~np.isin(before.outcomes.rows, before.rows.numbers[~kept])),
+            findings=replace(found, summary=summary.without_quoted_cells(), outcomes=outcomes),
             weight_unit=min(before.weight_unit, float(rows.weights.sum())),
         )
         panel = self._settle(after, None)
@@ -78,7 +86,7 @@ class Keeper:
             self._panel = panel
 
     def _admit(self, labels: Labels) -> None:
-        before, summary = self.settled, self.settled.summary
+        before, summary = self.settled, self.settled.assessment.summary
         rows, new = before.rows.followed_by(self._waiting), slice(len(before.rows), None)
         if labels == before.labels:
             classes = {name: summary.classes[name] + n for name, n in class_counts(rows.answers.take(new)).items()}
@@ -88,7 +96,8 @@ class Keeper:
         added = [column.take(new) for column in rows.inputs]
         distance = before.distance.following(before.rows.inputs, rows.inputs).extended(added)
         summary = replace(summary, rows=len(rows), classes=classes, added=summary.added + len(added[0]))
-        after = replace(before, rows=rows, labels=labels, distance=distance, summary=summary)
+        found = replace(before.assessment, summary=summary)
+        after = replace(before, rows=rows, labels=labels, distance=distance, findings=found)
         panel = self._settle(after, self._extents and self._extents.including(added))
         if panel and panel.add(distance, rows, rows.weights[new] / after.weight_unit):
             self._panel = panel

@@ -34,11 +34,12 @@ class TableModel:
     Where answers are needed, `y` holds them or names their column. By default that is the fitted target's.
     """
 
-    def __init__(self, state: State) -> None:
-        self._keeper = Keeper(state)
+    def __init__(self, state: State, cautions: Sequence[str] = ()) -> None:
+        """`cautions` are a new fit's notes for someone who reads no summary."""
+        self._keeper, self.cautions = Keeper(state), cautions
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return TableModel, (self.state,)
+        return TableModel, (self.assessed,)
 
     @classmethod
     def fit(
@@ -54,7 +55,7 @@ class TableModel:
             while source.get(name) is not None:
                 name = f"target {name}"
             source = source.with_column(name, y)
-        return cls(fitting.fit(source, name, layout, settings or Settings(), sample_weight))
+        return cls(*fitting.fit(source, name, layout, settings or Settings(), sample_weight))
 
     @classmethod
     def load(cls, path: storage.PathLike, threads: int | None = None, device: str = "cpu") -> "TableModel":
@@ -66,8 +67,9 @@ class TableModel:
         return TableModel(replace(state, settings=replace(state.settings, threads=threads, device=device)))
 
     def save(self, path: storage.PathLike) -> None:
-        state = self.state
-        saved = (replace(state, rows=state.rows.with_distinct_ids()) if state.summary.added else state).to_saved()
+        state = self.assessed
+        added = state.assessment.summary.added
+        saved = (replace(state, rows=state.rows.with_distinct_ids()) if added else state).to_saved()
         storage.save(path, saved.kind, saved.settings, saved.arrays)
 
     @property
@@ -76,8 +78,14 @@ class TableModel:
         return self._keeper.state()
 
     @property
+    @reads
+    def assessed(self) -> State:
+        """The state, once the fit has been scored."""
+        return self._keeper.assessed()
+
+    @property
     def summary(self) -> Summary:
-        return self.state.summary
+        return self.assessed.assessment.summary
 
     @property
     def rows(self) -> Rows:
@@ -91,20 +99,33 @@ class TableModel:
     @property
     def outcomes(self) -> Outcomes:
         """The held-out rows behind the score."""
-        return self.state.outcomes
+        return self.assessed.assessment.outcomes
 
     @property
     def classes(self) -> np.ndarray:
         return label_array(self.state.labels)
 
     @reads
+    def prepare(self) -> None:
+        """Index the rows now, and not at the first question."""
+        self._keeper.panel()
+
+    @reads
+    def answer(self, data: Any) -> tuple[np.ndarray, np.ndarray, dict[str, int]]:
+        """Only what needs no assessment: the predictions, the probabilities, and the unreadable cells by column."""
+        labels, rule, columns = self.state.labels, self._rule(None, None), self._read(data)
+        answers = self._keeper.panel().answers(columns, self._vote, with_spread=False)
+        choice = decide(answers.choice, answers.probabilities, *rule)
+        return label_array(labels)[choice] if labels else choice, answers.probabilities, unreadable(columns)
+
+    @reads
     def predict(
         self, data: Any, coverage: float = 0.9, positive: Any = None, threshold: float | None = None
     ) -> Predictions:
         """`positive` and `threshold` take the place of those given at the fit."""
-        state, rule, columns = self.state, self._rule(positive, threshold), self._read(data)
+        rule, columns, state = self._rule(positive, threshold), self._read(data), self.assessed
         answers = self._keeper.panel().answers(columns, self._vote)
-        unusual = (answers.nearest > state.reach) | self._keeper.extents().far_outside(columns)
+        unusual = (answers.nearest > state.assessment.reach) | self._keeper.extents().far_outside(columns)
         remarks = unusual, state.rows.unseen(columns), unreadable(columns)
         if not state.labels:
             return Predictions(answers.choice, *remarks, interval=self._interval(answers, coverage))
@@ -121,21 +142,23 @@ class TableModel:
         *,
         y: Any = None,
         sample_weight: Any = None,
+        brief: bool = False,
     ) -> Evaluation:
+        """A `brief` one needs no assessment, and lacks the intervals' coverage and the note on known rows."""
         rule = self._rule(positive, threshold)
         source, target, _, weights = self._read_labelled(self.state, data, y, sample_weight)
         used = usable_rows(target, weights)
         columns = [column.take(used) for column in self.rows.read(source)]
-        answers = self._keeper.panel().answers(columns, self._vote)
+        answers = self._keeper.panel().answers(columns, self._vote, with_spread=not brief)
         new_classes = target.levels[len(self.state.labels) :]
         probabilities = np.pad(answers.probabilities, [(0, 0), (0, len(new_classes))])
         outcomes = Outcomes(
             used, target.values[used], decide(answers.choice, answers.probabilities, *rule), probabilities
         )
-        interval = self._interval(answers, 0.9)
+        interval = None if brief else self._interval(answers, 0.9)
         score = scores.score(outcomes, weights[used], self.rows, target.levels, rule[0], interval)
         notes = [f"The model knows no row of class {quoted(new_classes, 10)}."] if new_classes else []
-        if self.state.reach > 0 and (known := np.mean(answers.nearest == 0)) > 0.5:
+        if not brief and (known := np.mean(answers.nearest == 0)) > 0.5 and self.assessed.assessment.reach > 0:
             notes.append(f"{known:.0%} of these rows match one in the model, so the score may be too kind.")
         counts = self.rows.unseen(columns), unreadable([*columns, target])
         return Evaluation(score, outcomes, len(source) - len(used), *counts, notes)
@@ -198,7 +221,7 @@ class TableModel:
         return Vote(min(k, max(1, int(self._keeper.panel().total * (1 + 1e-12)))), weighting)
 
     def _interval(self, answers: Answers, coverage: float) -> np.ndarray | None:
-        interval = self.state.intervals.around(answers.choice, answers.spread, coverage)
+        interval = self.assessed.assessment.intervals.around(answers.choice, answers.spread, coverage)
         if interval is not None and (blank := np.isinf(answers.nearest)).any():
             interval[blank] = central_range(self.rows, coverage, answers.choice[blank][0])
         return interval

@@ -10,15 +10,31 @@ from nearkin.reading import Column
 def content_order(keys: Iterable[np.ndarray], count: int) -> np.ndarray:
     """A shuffle that gives the same sequence of rows from any order of them, and under any unit of a key."""
     order, runs = np.arange(count), np.zeros(count, np.int64)
+    tied = order.copy()  # the places in `order` of rows that no key has told from all others
     for key in keys:  # a full lexsort would be slow, and the first few keys usually tell the rows apart
-        tied = np.flatnonzero(np.bincount(runs)[runs] > 1)
         if not len(tied):
             break
-        values = np.fmin(key, np.inf)  # so that gaps equal each other
-        order[tied] = order[tied][np.lexsort((values[order[tied]], runs[tied]))]
-        values = values[order]
-        runs = np.append(0, np.cumsum((values[1:] != values[:-1]) | (runs[1:] != runs[:-1])))
+        rows = order[tied]
+        marks = runs * count + _ranks(key[rows])
+        within = stable_order(marks)
+        order[tied], marks = rows[within], marks[within]
+        starts = np.append(True, marks[1:] != marks[:-1])
+        still = ~(starts & np.append(starts[1:], True))
+        tied, runs = tied[still], np.cumsum(starts)[still]
     return np.random.default_rng(0).permutation(order)
+
+
+def stable_order(values: np.ndarray) -> np.ndarray:
+    """As a stable argsort, with gaps last. NumPy's own is several times slower than its plain sort of numbers."""
+    ranks, bits = _ranks(values), len(values).bit_length()
+    return np.sort(ranks << bits | np.arange(len(values))) & (1 << bits) - 1
+
+
+def _ranks(values: np.ndarray) -> np.ndarray:
+    """Whole numbers from 0, and below the count, that are in the order of the values."""
+    if values.dtype.kind == "i" and int(values.max()) - (least := int(values.min())) < len(values):
+        return values.astype(np.int64) - least
+    return np.unique(np.fmin(values, np.inf) if values.dtype.kind == "f" else values, return_inverse=True)[1]
 
 
 def by_content(columns: Sequence[Column], target: Column | None, weights: np.ndarray) -> tuple[Column, ...]:

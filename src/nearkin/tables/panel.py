@@ -120,13 +120,14 @@ class Panel:
         found = self.electorates[0].neighbours(vectors, max(1, min(k, int(self.total))))
         return max(k, int(np.diff(found.offsets).max()))
 
-    def answers(self, columns: Sequence[Column], vote: Vote) -> Answers:
+    def answers(self, columns: Sequence[Column], vote: Vote, with_spread: bool = True) -> Answers:
         count, target = len(columns[0]), self.target
         classes = target.n_columns if isinstance(target, Classes) else 0
         choice = np.zeros(count, np.int64 if classes else float)
         answers = Answers(choice, np.zeros(count), np.zeros((count, classes)), np.zeros(count))
         nearby = Vote(max(1, min(_SPREAD_ROWS, int(self.total))), Weighting())
-        for poll in self._polls(columns, vote.k if classes else max(vote.k, nearby.k), _NEIGHBOURS_AT_ONCE):
+        with_spread &= not classes
+        for poll in self._polls(columns, max(vote.k, nearby.k) if with_spread else vote.k, _NEIGHBOURS_AT_ONCE):
             votes = poll.votes(vote)
             answers.nearest[poll.queries] = nearest(poll.found) if poll.vectors else np.inf
             if isinstance(target, Classes):
@@ -134,6 +135,7 @@ class Panel:
                 answers.probabilities[poll.queries] = target.probabilities(*votes)
             else:
                 choice[poll.queries] = (target.medians if self.settings.aggregate == "median" else target.means)(*votes)
+            if with_spread:
                 mean, square = self._moments.means(*poll.votes(nearby)).T
                 answers.spread[poll.queries] = np.sqrt(np.maximum(square - mean**2, 0))
         return answers

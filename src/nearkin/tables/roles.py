@@ -140,7 +140,7 @@ def _is_id(column: Column, source: Source, target: Column | None) -> bool:
     first = column.name == source.names[0]
     if distinct == 1 and np.ptp(values) < 2 * len(values):  # a running number, perhaps with some rows taken out
         return source.named or first
-    return not source.named and _serial(values, first) and (target is None or telling(column, target) < GUESSABLE)
+    return not source.named and _serial(values, first) and (target is None or telling([column], target)[0] < GUESSABLE)
 
 
 def _holds_full_names(column: Column) -> bool:

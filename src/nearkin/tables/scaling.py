@@ -8,13 +8,18 @@ from nearkin.reading.column import DAY
 
 def estimates(column: Column, copies: np.ndarray, scaling: str | None) -> tuple[float, float, float]:
     """The centre, the scale and the median."""
-    present = np.flatnonzero(~column.missing)
-    if column.coded or not len(present):
+    present = ~column.missing
+    if column.coded or not present.any():
         return 0.0, 1.0, 0.0
     # Sorted, so that the order of the rows cannot reach a sum's last bit. Shrunk, so that squares cannot overflow.
-    present = present[np.argsort(column.values[present])]
-    size = np.ldexp(0.5, np.frexp(np.abs(column.values[present[[0, -1]]]).max())[1])
-    values, copies = column.values[present] / size, copies[present]
+    values, copies = column.values[present], copies[present]
+    if copies.min() == copies.max():
+        values.sort()
+    else:
+        order = np.lexsort((copies, values))
+        values, copies = values[order], copies[order]
+    size = np.ldexp(0.5, np.frexp(max(-values[0], values[-1]))[1])
+    values /= size
     low, median, high = _quartiles(values, copies)
     if scaling == "none":
         return 0.0, {"datetime": DAY, "time": 3600.0}.get(column.kind, 1.0), median * size  # days and hours

@@ -43,6 +43,10 @@ class Bonds:
     def take(self, rows: np.ndarray) -> "Bonds":
         return Bonds(*(None if codes is None else codes[rows] for codes in (self.units, self.times)))
 
+    def one_of_each(self, rows: np.ndarray) -> np.ndarray:
+        """From an entry for each row, those of each unit's first."""
+        return rows if self.units is None else rows[np.unique(self.units, return_index=True)[1]]
+
     def renumbered(self) -> "Bonds":
         """The same bonds, with each unit's code set by its first row alone."""
         if self.units is None:

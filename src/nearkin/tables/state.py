@@ -1,6 +1,6 @@
 """Everything that a fitted table model is, and its form in a model file."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -26,8 +26,18 @@ Arrays = dict[str, np.ndarray]
 
 
 @dataclass(frozen=True, eq=False)
+class Assessment:
+    """What held-out rows say about a fit. A query further than `reach` from every row is unusual."""
+
+    reach: float
+    intervals: Intervals
+    outcomes: Outcomes
+    summary: Summary
+
+
+@dataclass(frozen=True, eq=False)
 class State:
-    """A row of weight `weight_unit` counts as one voter. A query further than `reach` from every row is unusual."""
+    """A row of weight `weight_unit` counts as one voter. After a fit, `findings` is the function that assesses it."""
 
     settings: Settings
     layout: Layout
@@ -37,13 +47,15 @@ class State:
     weight_unit: float
     distance: Distance
     vote: Vote
-    reach: float
-    intervals: Intervals
-    outcomes: Outcomes
-    summary: Summary
+    findings: "Assessment | Callable[[State], Assessment]"
+
+    @property
+    def assessment(self) -> Assessment:
+        """`Keeper.assessed` gives a state that keeps it."""
+        return self.findings if isinstance(self.findings, Assessment) else self.findings(self)
 
     def to_saved(self) -> Saved:
-        rows, row_arrays = rows_state(self.rows)
+        (rows, row_arrays), found = rows_state(self.rows), self.assessment
         distance, distance_arrays = self.distance.state()
         settings = {
             "settings": self.settings.to_json(),
@@ -54,19 +66,25 @@ class State:
             "weight_unit": self.weight_unit,
             "distance": distance,
             "vote": {"k": self.vote.k, **asdict(self.vote.weighting)},
-            "reach": self.reach,
-            "intervals": {"floor": self.intervals.floor, "never_negative": self.intervals.lowest == 0},
-            "summary": self.summary.to_json(),
+            "reach": found.reach,
+            "intervals": {"floor": found.intervals.floor, "never_negative": found.intervals.lowest == 0},
+            "summary": found.summary.to_json(),
         }
         arrays = _under("rows", row_arrays) | _under("distance", distance_arrays)
-        arrays |= _under("outcomes", vars(self.outcomes)) | {"errors": self.intervals.errors}
-        return Saved(KINDS[self.summary.task], settings, arrays)
+        arrays |= _under("outcomes", vars(found.outcomes)) | {"errors": found.intervals.errors}
+        return Saved(KINDS[found.summary.task], settings, arrays)
 
     @classmethod
     def from_saved(cls, saved: Saved) -> "State":
         given, rows = saved.settings, rows_from_saved(_part(saved, "rows"))
         vote, intervals, labels = given["vote"], given["intervals"], tuple(given["labels"])
         errors = saved.array("errors", np.float64, (None,))
+        found = Assessment(
+            float(given["reach"]),
+            Intervals(errors, float(intervals["floor"]), 0.0 if intervals["never_negative"] else -np.inf),
+            _outcomes(_part(saved, "outcomes")),
+            Summary.from_json(given["summary"]),
+        )
         state = cls(
             Settings(**given["settings"]),
             Layout.from_json(given["layout"]),
@@ -76,23 +94,20 @@ class State:
             float(given["weight_unit"]),
             distance_from_saved(_part(saved, "distance"), rows.inputs),
             Vote(int(vote["k"]), Weighting(vote["kind"], vote["width"])),
-            float(given["reach"]),
-            Intervals(errors, float(intervals["floor"]), 0.0 if intervals["never_negative"] else -np.inf),
-            _outcomes(_part(saved, "outcomes")),
-            Summary.from_json(given["summary"]),
+            found,
         )
         require(rows.target is not None, "it has no target")
-        require(set(state.summary.importances) == {one.name for one in rows.inputs}, "the summary does not match")
+        require(set(found.summary.importances) == {one.name for one in rows.inputs}, "the summary does not match")
         target = rows.answers
         require(
-            saved.kind == KINDS[state.summary.task] == KINDS["classification" if labels else "regression"], "no task"
+            saved.kind == KINDS[found.summary.task] == KINDS["classification" if labels else "regression"], "no task"
         )
         require(target.coded == bool(labels) and len(target.levels) == len(labels), "the classes do not match")
         require(all(isinstance(label, str | int | float) for label in labels), "a class is unreadable")
         require(len({isinstance(label, str) for label in labels}) <= 1, "its classes mix text and numbers")
         require(not target.missing.any() and state.next_number > rows.numbers[-1], "the rows do not match")
         require(state.vote.k >= 1 and 0 < state.weight_unit < np.inf, "k is out of range")
-        require(np.isfinite(errors).all() and 0 < state.intervals.floor < np.inf, "the intervals are out of range")
+        require(np.isfinite(errors).all() and 0 < found.intervals.floor < np.inf, "the intervals are out of range")
         return state
 
 

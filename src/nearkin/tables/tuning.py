@@ -9,16 +9,19 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from nearkin.forks import cached_property
 from nearkin.tables.distances import Distance, Ensemble
 from nearkin.tables.learned import learn_distance
 from nearkin.tables.panel import TOLERABLE_PAIRS, Panel, Vote, nearest
 from nearkin.tables.plain import PlainDistance
 from nearkin.tables.rows import Rows
 from nearkin.tables.settings import Settings
-from nearkin.tables.splits import Bonds, latest
+from nearkin.tables.splits import Bonds, held_out_folds, latest
 from nearkin.voting import KERNELS, Curve, Neighbours, Weighting, held_out_curve, runs, sample, validation_curve
 
 _FEWEST_TO_LEARN = 20
+# A distance learned from this many rows, and nearly all of the table, gains too little from the rest to learn it again.
+_ENOUGH_TO_KEEP = (18_000, 0.75)
 _LARGEST_K = 128
 _TUNING_ROWS, _GAUGING_ROWS, _FEWEST_ASKED = 3000, 500, 20
 _WIDTHS = (0.35, 0.5, 0.7, 1.0, 1.5)
@@ -28,10 +31,9 @@ _ENOUGH_WEIGHT, _CLOSE_ENOUGH = 0.995, 1.002
 
 
 @dataclass(frozen=True, eq=False)
-class Tuned:
+class Choice:
     """`gaps` is the distance from each of some known rows to the nearest other. `curve` is the one that chose k."""
 
-    panel: Panel
     vote: Vote
     curve: Curve | None
     gaps: np.ndarray
@@ -52,16 +54,32 @@ class Tuner:
         varies = np.ptp(self.rows.answers.values) > 0
         return self.settings.metric == "learned" and len(self.rows) >= _FEWEST_TO_LEARN and bool(varies)
 
-    def tune(self, used: np.ndarray, draft: bool = False, kept: bool = True) -> Tuned:
-        """Use only the rows under this mask. A `draft` distance is learned in fewer steps.
+    @cached_property
+    def folds(self) -> list[np.ndarray]:
+        """Masks of the rows to hold out in turn, for the score."""
+        folds = held_out_folds(self.bonds, self.rows.answers)
+        return [fold for fold in folds if self.copies[~fold].sum() >= (self.settings.k or 1)]
 
-        A result that is not `kept` needs no gaps and no curve, unless they choose its vote.
-        """
-        panel = Panel(self._distance(np.flatnonzero(used), draft), self.rows, self.copies * used, self.settings)
-        as_trained = self.learns and self.settings.weights == "auto"
-        open_to_choice = [_TRAINED] if as_trained else self._weightings(np.empty(0))
-        if not kept and self.settings.k and len(open_to_choice) == 1:
-            return Tuned(panel, Vote(self.settings.k, open_to_choice[0]), None, np.empty(0))
+    @cached_property
+    def final_rows(self) -> np.ndarray:
+        """A mask of the rows that the model's own distance is fitted to."""
+        fewest = max(_ENOUGH_TO_KEEP[0], _ENOUGH_TO_KEEP[1] * len(self.rows))
+        keeps = len(self.rows) > fewest and self.learns and len(self.folds) == 1 and np.sum(~self.folds[0]) >= fewest
+        return ~self.folds[0] if keeps else np.ones(len(self.rows), bool)
+
+    @property
+    def vote_by_hand(self) -> Vote | None:
+        return Vote(self.settings.k, _TRAINED) if self._as_trained and self.settings.k else vote_by_hand(self.settings)
+
+    @property
+    def _as_trained(self) -> bool:
+        return self.learns and self.settings.weights == "auto"
+
+    def panel(self, distance: Distance, used: np.ndarray) -> Panel:
+        return Panel(distance, self.rows, self.copies * used, self.settings)
+
+    def choose(self, panel: Panel) -> Choice:
+        as_trained = self._as_trained
         # Three quarters of the rows is within reach of every fold, and so of the curve.
         depth = max(1, min(_LARGEST_K, int(0.75 * self.copies.sum()), int(panel.total))) if as_trained else 1
         voters = panel.electorates[0].rows
@@ -70,12 +88,12 @@ class Tuner:
         gaps = nearest(found)
         gaps = gaps[np.isfinite(gaps)]
         if as_trained:
-            return Tuned(panel, Vote(self.settings.k or _carrying_k(found, depth), _TRAINED), None, gaps)
+            return Choice(Vote(self.settings.k or _carrying_k(found, depth), _TRAINED), None, gaps)
         weightings = self._weightings(gaps)
         if not len(gaps):
-            return Tuned(panel, Vote(self.settings.k or 1, weightings[0]), None, gaps)
-        curve = self._on_later_rows(panel, np.flatnonzero(used), weightings) or self._left_out(panel, weightings)
-        return Tuned(panel, self._choose(curve), curve, gaps)
+            return Choice(Vote(self.settings.k or 1, weightings[0]), None, gaps)
+        curve = self._on_later_rows(panel, voters, weightings) or self._left_out(panel, weightings)
+        return Choice(self._best_vote(curve), curve, gaps)
 
     def validate(self, panel: Panel, asked: np.ndarray, weightings: Sequence[Weighting], most_rows: int) -> Curve:
         """The curve for rows that the panel lacks."""
@@ -89,7 +107,9 @@ class Tuner:
         own = self._left_out(panel, [Weighting()], min(most_rows, _GAUGING_ROWS))
         return mean_curve([replace(curve, training=own.training) for curve in curves])
 
-    def _distance(self, positions: np.ndarray, draft: bool) -> Distance:
+    def distance(self, used: np.ndarray, draft: bool = False) -> Distance:
+        """Fitted to the rows under this mask. A `draft` is learned in fewer steps."""
+        positions = np.flatnonzero(used)
         whole = len(positions) == len(self.rows)
         columns = [column if whole else column.take(positions) for column in self.rows.inputs]
         if not self.learns:
@@ -111,10 +131,9 @@ class Tuner:
         )
 
     def _weightings(self, gaps: np.ndarray) -> list[Weighting]:
-        kind, bandwidth = self.settings.weights, self.settings.bandwidth
-        if kind != "auto" and (kind not in KERNELS or bandwidth is not None):
-            return [Weighting(kind, bandwidth or 0.0)]
-        unit = float(np.median(gaps[gaps > 0])) if gaps.any() else 1.0
+        if given := _weighting_by_hand(self.settings):
+            return [given]
+        kind, unit = self.settings.weights, float(np.median(gaps[gaps > 0])) if gaps.any() else 1.0
         if kind != "auto":
             return [Weighting(kind, unit * width) for width in (*_WIDTHS, 2.5, 4.0)]
         kernels = [Weighting("gaussian", unit * width) for width in _WIDTHS]
@@ -145,12 +164,24 @@ class Tuner:
         earlier = Panel(panel.distance, self.rows, copies, self.settings)
         return self.validate(earlier, rows[later], weightings, _TUNING_ROWS)
 
-    def _choose(self, curve: Curve) -> Vote:
+    def _best_vote(self, curve: Curve) -> Vote:
         k, weighting = curve.best(self.settings.k)
         if self.settings.k or weighting.kind == "uniform":
             return Vote(k, weighting)
         loss = curve.loss[curve.weightings.index(weighting)]
         return Vote(int(curve.k[np.argmax(loss <= loss[k - 1] * _CLOSE_ENOUGH)]), weighting)
+
+
+def vote_by_hand(settings: Settings) -> Vote | None:
+    """The vote, if the settings leave nothing about it to choose."""
+    return Vote(settings.k, weighting) if settings.k and (weighting := _weighting_by_hand(settings)) else None
+
+
+def _weighting_by_hand(settings: Settings) -> Weighting | None:
+    kind, bandwidth = settings.weights, settings.bandwidth
+    return (
+        Weighting(kind, bandwidth or 0.0) if kind != "auto" and (kind not in KERNELS or bandwidth is not None) else None
+    )
 
 
 def mean_curve(curves: Sequence[Curve]) -> Curve:

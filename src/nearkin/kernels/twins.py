@@ -74,6 +74,14 @@ def link_twins(
 
 
 @kernel(variant="any")
+def follow_leaders(following: np.ndarray, leaders: np.ndarray) -> None:
+    """Each row starts as its own leader."""
+    for row in range(len(following)):
+        if following[row] >= 0:
+            leaders[following[row]] = leaders[row]
+
+
+@kernel(variant="any")
 def expand_twins(
     first_distances: np.ndarray,
     firsts: np.ndarray,

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from functools import lru_cache
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -24,16 +24,20 @@ class Cells:
         return len(self.data)
 
     @cached_property
+    def dtype(self) -> Any:
+        """narwhals works it out anew each time."""
+        return self.data.dtype
+
+    @cached_property
     def holds(self) -> str:
         """What the container says that the cells are: number, datetime, boolean, category, or else text."""
         if isinstance(self.data, np.ndarray):
             kinds = dict.fromkeys("iufm", "number") | {"M": "datetime", "b": "boolean", "c": "complex"}
             found = kinds.get(self.data.dtype.kind, "text")
         else:
-            dtype = self.data.dtype
             kinds = {"Datetime": "datetime", "Date": "datetime", "Duration": "number", "Boolean": "boolean"}
             kinds |= {"Categorical": "category", "Enum": "category"}
-            found = "number" if dtype.is_numeric() else kinds.get(type(dtype).__name__, "text")
+            found = "number" if self.dtype.is_numeric() else kinds.get(type(self.dtype).__name__, "text")
         if found == "complex":
             raise InputError(f"Column {self.name!r} holds complex numbers. Complex data not supported: split it up.")
         return found
@@ -50,7 +54,7 @@ class Cells:
     def original(self) -> np.ndarray:
         if isinstance(self.data, np.ndarray):
             return self.data
-        too_wide = type(self.data.dtype).__name__ in ("Int128", "UInt128")
+        too_wide = type(self.dtype).__name__ in ("Int128", "UInt128")
         return np.array(self.data.to_list(), object) if too_wide else self.data.to_numpy()
 
     def take(self, rows: Any) -> "Cells":
@@ -91,7 +95,7 @@ class Cells:
 
     def plain_numbers(self, decimal: str) -> tuple[np.ndarray, Any]:
         """The cells that polars can read as numbers by itself, and the rows that are left to read."""
-        if not self._suits_polars or type(self.data.dtype).__name__ != "String":
+        if not self._suits_polars or type(self.dtype).__name__ != "String":
             return np.full(len(self), np.nan), slice(None)
         series = self.data.to_native()
         if decimal == ",":
@@ -105,16 +109,21 @@ class Cells:
         """Python is as quick on a short column, and polars' threads hang in a forked process."""
         if isinstance(self.data, np.ndarray) or not self.data.implementation.is_polars():
             return False
-        simple = type(self.data.dtype).__name__ == "String" or self.data.dtype.is_integer()
+        simple = type(self.dtype).__name__ == "String" or self.dtype.is_integer()
         return simple and len(self) > _FEW_CELLS and not polars_is_stranded()
 
 
-@lru_cache(4)
 def _spread(count: int) -> np.ndarray:
-    """Positions for a sample. They are random, as a fixed stride can fall in step with the data."""
+    """Positions for a sample: one from each stretch. It is random, as a fixed stride can fall in step with the data."""
     if count <= _SAMPLE_SIZE:
         return np.arange(count)
-    return np.sort(np.random.default_rng(0).choice(count, _SAMPLE_SIZE, replace=False))
+    ends = np.arange(_SAMPLE_SIZE + 1) * count // _SAMPLE_SIZE
+    return ends[:-1] + (_fractions() * (ends[1:] - ends[:-1])).astype(np.int64)
+
+
+@cache
+def _fractions() -> np.ndarray:
+    return np.random.default_rng(0).random(_SAMPLE_SIZE)
 
 
 def _number_off(cells: list[Any]) -> tuple[np.ndarray, list[Any]]:

@@ -109,7 +109,8 @@ class Survey:
     """What a sample of cells, gaps aside, says when it is read as dates."""
 
     def __init__(self, sample: Counter[Any]) -> None:
-        both = {cell: (read_date(cell, "dmy"), read_date(cell, "mdy")) for cell in sample}
+        likely = (cell for cell in sample if not isinstance(cell, str) or _ISO.match(cell) or _DATE.match(fold(cell)))
+        both = {cell: (read_date(cell, "dmy"), read_date(cell, "mdy")) for cell in likely}
         day_first = sum(sample[cell] for cell, (dmy, _) in both.items() if dmy is not None)
         month_first = sum(sample[cell] for cell, (_, mdy) in both.items() if mdy is not None)
         self.share = max(day_first, month_first) / max(sample.total(), 1)

@@ -11,24 +11,27 @@ from nearkin.reading.column import Column
 from nearkin.reading.words import as_text, meaning, tidy, unambiguous
 
 
-def fill_array(array: np.ndarray, rows: np.ndarray, new: Column) -> np.ndarray:
-    """A copy of the array with `new` at these rows."""
-    filled = array.astype(object if array.dtype.kind in "US" else array.dtype)
-    values = _values(Cells(new.name, array), new)
+def filled(cells: Cells, rows: np.ndarray, new: Column) -> Any:
+    """A copy of the array or series with `new` at these rows. Whole numbers become floats only if a value needs it."""
+    return (_fill_array if isinstance(cells.data, np.ndarray) else _fill_series)(cells, rows, new)
+
+
+def _fill_array(cells: Cells, rows: np.ndarray, new: Column) -> np.ndarray:
+    array = cells.data
+    copy = array.astype(object if array.dtype.kind in "US" else array.dtype)
     if array.dtype.kind in "iu" and not new.coded and np.any(new.values % 1):
-        filled = filled.astype(np.float64)
-    filled[rows] = values
-    return filled
+        copy = copy.astype(np.float64)
+    copy[rows] = _values(cells, new)
+    return copy
 
 
-def fill_series(series: nw.Series[Any], rows: np.ndarray, new: Column) -> nw.Series[Any]:
-    """A copy of the series with `new` at these rows. Whole numbers become floats only if a new value needs it."""
-    cells = Cells(new.name, series)
-    if series.dtype.is_nested() or series.dtype == nw.Binary:
+def _fill_series(cells: Cells, rows: np.ndarray, new: Column) -> nw.Series[Any]:
+    series = cells.data
+    if cells.dtype.is_nested() or cells.dtype == nw.Binary:
         return _copy_cells(cells, rows, new)
-    written = series.dtype == nw.String and not new.coded
+    written = cells.dtype == nw.String and not new.coded
     values: list[Any] = _as_written(new) if written else _values(cells, new)
-    if series.dtype.is_integer() and not new.coded and np.any(new.values % 1):
+    if cells.dtype.is_integer() and not new.coded and np.any(new.values % 1):
         series = series.cast(nw.Float64)
     if series.implementation.is_pandas_like():
         native = series.to_native().copy()

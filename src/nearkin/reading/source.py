@@ -16,7 +16,7 @@ from nearkin.forks import cached_property, require_polars
 from nearkin.reading.categories import exact_labels
 from nearkin.reading.cells import Cells
 from nearkin.reading.column import Column, ReadOptions
-from nearkin.reading.filling import fill_array, fill_series
+from nearkin.reading.filling import filled
 from nearkin.reading.words import as_text, counted, fold, name_key, quoted
 
 
@@ -195,20 +195,19 @@ class Source:
         if self.backend == "polars":
             require_polars("Filling a polars frame")
         records = [replace(column.record, name=name) for name, column in columns.items()]
-        data = {name: cells.data for name, cells in self.columns.items()}
+        changed = {}
         for before, after in zip(apply_records(self, records), columns.values(), strict=True):
             name, rows = self.find(before.name), np.flatnonzero(before.missing & ~after.missing)
             if len(rows):
-                fill = fill_array if isinstance(data[name], np.ndarray) else fill_series
-                data[name] = fill(data[name], rows, replace(after.take(rows), record=before.record))
+                changed[name] = filled(self.columns[name], rows, replace(after.take(rows), record=before.record))
+        data = {name: cells.data for name, cells in self.columns.items()} | changed
         if isinstance(self.native, np.ndarray):
             return np.column_stack(list(data.values()))
         if self.native is None:
             return data if self.backend == "numpy" else build_frame(data, self.backend)
         frame = nw.from_native(self.native)
-        return frame.with_columns(
-            *(new.alias(old) for old, new in zip(frame.columns, data.values(), strict=True))
-        ).to_native()
+        names = dict(zip(data, frame.columns, strict=True))
+        return frame.clone().with_columns(*(new.alias(names[name]) for name, new in changed.items())).to_native()
 
 
 def build_frame(columns: Mapping[str, Any], backend: str) -> Any:

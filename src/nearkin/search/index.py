@@ -22,6 +22,7 @@ from nearkin.search.planner import engine_for
 from nearkin.search.ragged import Ragged
 from nearkin.search.segment import Segment, compressed, stack, tidied
 from nearkin.search.settings import DEFAULTS, Settings
+from nearkin.search.twins import leaders_of
 from nearkin.threads import slices
 
 _PLACES_AT_ONCE = 1 << 23
@@ -124,6 +125,17 @@ class Index:
         """As `vectors`, to pass as queries, which are then fetched a batch at a time."""
         return Deferred(self.vectors, self.row_numbers, self.n_columns)
 
+    def first_twins(self, rows: np.ndarray) -> np.ndarray:
+        """For each of these ascending numbers of dense rows, the first of them with the same values.
+
+        Rows that have to be fetched are compared a batch at a time, so some twins stay apart.
+        """
+        first = self._segments[0]
+        if not first.pinned and len(rows) == len(self) == len(first.data):
+            return rows[leaders_of(first.data)]
+        batches = (rows[part] for part in slices(len(rows), max(1, _CELLS_AT_ONCE // self.n_columns)))
+        return np.concatenate([batch[leaders_of(np.ascontiguousarray(self.vectors(batch)))] for batch in batches])
+
     def search(self, queries: Any, k: int, *, allowed: Any = None) -> tuple[np.ndarray, np.ndarray]:
         """The k nearest rows to each query: their distances and numbers, each of shape (queries, k).
 
@@ -185,7 +197,8 @@ class Index:
     def remove(self, rows: Any) -> None:
         """Forget the rows with these numbers. The others keep theirs."""
         with lock_of(self):
-            located = self._locate(np.unique(inputs.as_row_numbers(rows, self._issued)))
+            numbers = np.sort(inputs.as_row_numbers(rows, self._issued))
+            located = self._locate(numbers[np.diff(numbers, prepend=-1) > 0])  # np.unique is several times slower
             kept = [segment.without(places) if len(places) else segment for segment, _, places in located]
             self._segments = tidied(kept, self._engine_for)
 

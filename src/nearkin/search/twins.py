@@ -7,7 +7,7 @@ import numpy as np
 
 from nearkin.kernels.measuring import NO_ROW
 from nearkin.kernels.sorting import SORT_LANES
-from nearkin.kernels.twins import ROWS_AHEAD, expand_twins, link_twins
+from nearkin.kernels.twins import ROWS_AHEAD, expand_twins, follow_leaders, link_twins
 from nearkin.search.engine import Answers, Engine, as_mask
 from nearkin.threads import run, slices
 
@@ -28,6 +28,13 @@ def _linked(data: np.ndarray, copies: float = 1.0) -> tuple[np.ndarray, np.ndarr
         sets = link_twins(data.view(np.uint8), np.zeros((lines, 2), np.uint32), codes, following, firsts)
         lines *= max(4, len(data) // max(1, -sets))
     return following, firsts[:sets].copy()
+
+
+def leaders_of(data: np.ndarray) -> np.ndarray:
+    """For each row, the first that is identical to it."""
+    leaders = np.arange(len(data))
+    follow_leaders(_linked(data)[0], leaders)
+    return leaders
 
 
 def typical_copies(data: np.ndarray) -> float:

@@ -30,8 +30,8 @@ class GapSpace:
         self._scales = [_scale(column, int(np.clip(room, 2, _MOST_DUMMIES))) for column in known]
         chosen = sample(np.arange(len(known[0])), _MOST_ROWS)
         blocks = [_block(column.take(chosen), scale) for column, scale in zip(known, self._scales, strict=True)]
-        self._owners = np.repeat(np.arange(len(known)), [block.shape[1] for block in blocks])
-        cells = np.hstack(blocks)
+        self._owners = np.repeat(np.arange(len(known)), [len(block) for block in blocks])
+        cells = np.vstack(blocks).T
         gaps = np.isnan(cells)
         self._means = np.nansum(cells, axis=0) / np.maximum(np.sum(~gaps, axis=0), 1)
         cells = np.where(gaps, 0, cells - self._means)
@@ -50,29 +50,35 @@ class GapSpace:
         gaps = np.empty(cells.shape, bool)
         for part in slices(len(cells), 4096):
             blocks = [_block(column.take(part), scale) for column, scale in zip(columns, self._scales, strict=True)]
-            given = np.hstack(blocks) - self._means
+            given = np.subtract(np.vstack(blocks).T, self._means, order="C")
             gaps[part] = np.isnan(given) | (self._owners == hidden)
-            cells[part] = self._guess(np.where(gaps[part], 0, given), gaps[part])
+            np.copyto(given, 0, where=gaps[part])
+            cells[part] = self._guess(given, gaps[part])
         return cells, gaps
 
     def projection(self, column: int) -> tuple[np.ndarray, np.ndarray]:
-        """A matrix from completed cells to the space for this column, and the cost of a gap in each cell."""
+        """A matrix from completed cells to the space for this column, and the cost of a gap in each cell.
+
+        The last coordinate is left at 0, for those costs.
+        """
         own, variances = self._owners == column, self._covariance.diagonal()
         slopes = -np.linalg.solve(self._precision[np.ix_(own, own)], self._precision[own]).T * ~own[:, None]
-        alone = (self._covariance[:, own] ** 2).sum(axis=1) / variances
+        alone = (self._covariance[own] ** 2).sum(axis=0) / variances
         together = (slopes**2).sum(axis=1) * variances
         relevance = np.bincount(self._owners, np.sqrt(alone * together) * ~own)
         weights = (relevance / (relevance.max() or 1) + _LEAST_WEIGHT)[self._owners] * ~own
         weights /= weights @ variances or 1
         kept = np.argsort(-weights * variances, kind="stable")[: min(_MOST_COORDINATES, np.sum(~own))]
-        scaled = np.zeros((len(own), len(kept)))
-        scaled[kept, np.arange(len(kept))] = np.sqrt(weights[kept])
-        matrix = np.hstack([scaled, slopes * np.sqrt(_GUESS_WEIGHT / variances[own].sum())])
+        matrix = np.zeros((len(own), len(kept) + slopes.shape[1] + 1))
+        matrix[kept, np.arange(len(kept))] = np.sqrt(weights[kept])
+        matrix[:, len(kept) : -1] = slopes * np.sqrt(_GUESS_WEIGHT / variances[own].sum())
         return matrix.astype(np.float32), ((matrix**2).sum(axis=1) * self._doubt).astype(np.float32)
 
     def _guess(self, cells: np.ndarray, gaps: np.ndarray) -> np.ndarray:
         """Move each row's gaps toward their expected values, by conjugate gradients on all rows at once."""
-        rows = gaps.any(axis=1)
+        rows = np.flatnonzero(gaps.any(axis=1))
+        if not len(rows):
+            return cells
         guessed, free, diagonal = cells[rows], gaps[rows], self._precision.diagonal()
         residual = -(guessed @ self._precision) * free
         direction = residual / diagonal
@@ -94,11 +100,13 @@ def _scale(column: Column, most_dummies: int) -> np.ndarray:
     if column.coded:
         return np.argsort(-np.bincount(values), kind="stable")[:most_dummies]
     size = np.abs(values).max() or 1.0
-    return np.array([(values / size).mean(), (values / size).std() or 1.0]) * size
+    values /= size
+    return np.array([values.mean(), values.std() or 1.0]) * size
 
 
 def _block(column: Column, scale: np.ndarray) -> np.ndarray:
+    """A line for each coordinate."""
     if column.coded:
-        return np.where(column.missing[:, None], np.nan, column.values[:, None] == scale)
+        return np.where(column.missing, np.nan, column.values == scale[:, None])
     with np.errstate(over="ignore"):
-        return _SOFT_CLIP * np.tanh((column.values[:, None] - scale[0]) / scale[1] / _SOFT_CLIP)
+        return _SOFT_CLIP * np.tanh((column.values[None] - scale[0]) / scale[1] / _SOFT_CLIP)

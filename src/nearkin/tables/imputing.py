@@ -125,8 +125,11 @@ class Imputer:
         return GapSpace(self.donors.inputs)
 
     @cached_property
-    def _completed(self) -> tuple[np.ndarray, np.ndarray]:
-        return self._space.complete(self.donors.inputs)
+    def _completed(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The donors' cells, which donors have gaps, and where those are."""
+        cells, gaps = self._space.complete(self.donors.inputs)
+        holed = np.flatnonzero(gaps.any(axis=1))
+        return cells, holed, gaps[holed]
 
     @cached_property
     def _steps(self) -> list[float]:
@@ -141,9 +144,10 @@ class Imputer:
         donors = np.flatnonzero(~column.missing)
         target = Classes(column.values[donors], len(column.levels)) if column.coded else Values(column.values[donors])
         matrix, costs = self._space.projection(at)
-        known, gaps = self._completed
-        vectors = np.column_stack([known @ matrix, np.sqrt(gaps @ costs)])[donors]
-        matrix = np.pad(matrix, [(0, 0), (0, 1)])  # a query has no doubt to pay for: it would be the same for all
+        known, holed, gaps = self._completed
+        vectors = known @ matrix
+        vectors[holed, -1] = np.sqrt(gaps @ costs)  # a query has no doubt to pay for: it would be the same for all
+        vectors = vectors if len(donors) == len(known) else vectors.take(donors, axis=0)
         if at not in self._votes:
             self._votes[at] = self._choose(at, donors, vectors, matrix, target)
         filler = _Filler(matrix, self._electorate(vectors), target, self._votes[at])
@@ -170,7 +174,7 @@ class Imputer:
     def _in_style(self, source: Source, at: int, values: np.ndarray) -> np.ndarray:
         """Round where a fraction would not belong: among whole days, or whole numbers not held as floats."""
         column = self.donors.inputs[at]
-        if column.coded or (column.kind == "number" and "float" in str(source.cells(column.name).data.dtype).lower()):
+        if column.coded or (column.kind == "number" and "float" in str(source.cells(column.name).dtype).lower()):
             return values
         step = self._steps[at]
         return np.round(values / step) * step if step else values

@@ -9,32 +9,40 @@ from nearkin.reading import Column
 
 def content_order(keys: Iterable[np.ndarray], count: int) -> np.ndarray:
     """A shuffle that gives the same sequence of rows from any order of them, and under any unit of a key."""
-    order, runs = np.arange(count), np.zeros(count, np.int64)
-    tied = order.copy()  # the places in `order` of rows that no key has told from all others
+    order, starts = np.arange(count), np.arange(count) == 0
+    tied = order.copy()  # the places in `order` of rows that no key has told from all others, in runs from `starts`
     for key in keys:  # a full lexsort would be slow, and the first few keys usually tell the rows apart
         if not len(tied):
             break
         rows = order[tied]
-        marks = runs * count + _ranks(key[rows])
+        values = _comparable(key[rows])
+        if np.all(starts[1:] | (values[1:] == values[:-1])):
+            continue
+        marks = np.cumsum(starts) * count + _ranks(values, count)
         within = stable_order(marks)
         order[tied], marks = rows[within], marks[within]
         starts = np.append(True, marks[1:] != marks[:-1])
         still = ~(starts & np.append(starts[1:], True))
-        tied, runs = tied[still], np.cumsum(starts)[still]
+        tied, starts = tied[still], starts[still]
     return np.random.default_rng(0).permutation(order)
 
 
 def stable_order(values: np.ndarray) -> np.ndarray:
     """As a stable argsort, with gaps last. NumPy's own is several times slower than its plain sort of numbers."""
-    ranks, bits = _ranks(values), len(values).bit_length()
-    return np.sort(ranks << bits | np.arange(len(values))) & (1 << bits) - 1
+    bits = len(values).bit_length()
+    return np.sort(_ranks(_comparable(values), 1 << 62 - bits) << bits | np.arange(len(values))) & (1 << bits) - 1
 
 
-def _ranks(values: np.ndarray) -> np.ndarray:
-    """Whole numbers from 0, and below the count, that are in the order of the values."""
-    if values.dtype.kind == "i" and int(values.max()) - (least := int(values.min())) < len(values):
+def _comparable(values: np.ndarray) -> np.ndarray:
+    """Gaps equal each other."""
+    return np.fmin(values, np.inf) if values.dtype.kind == "f" else values
+
+
+def _ranks(values: np.ndarray, below: int) -> np.ndarray:
+    """Whole numbers from 0 that are in the order of the values. `below` is at least their count."""
+    if values.dtype.kind == "i" and int(values.max()) - (least := int(values.min())) < below:
         return values.astype(np.int64) - least
-    return np.unique(np.fmin(values, np.inf) if values.dtype.kind == "f" else values, return_inverse=True)[1]
+    return np.unique(values, return_inverse=True)[1]
 
 
 def by_content(columns: Sequence[Column], target: Column | None, weights: np.ndarray) -> tuple[Column, ...]:

@@ -85,7 +85,7 @@ class PlainDistance:
 
             offsets = np.arange(count + 1) * len(columns)
             return [csr_array((values.ravel(), places.ravel(), offsets), (count, starts[-1]))]
-        vectors = np.zeros((count, starts[-1]))
+        vectors = np.zeros((count, starts[-1]), np.uint8 if dummies.all() else float)
         np.put_along_axis(vectors, places, values, axis=1)
         return [vectors]
 

@@ -124,7 +124,7 @@ def _is_id(column: Column, source: Source, target: Column | None) -> bool:
     if column.kind != "category" and not _whole(column) and not (column.coded and named_as_id(column.name)):
         return False
     values = column.values[~column.missing]
-    distinct = len(np.unique(values)) / len(values)
+    distinct = (len(column.levels) if column.coded else 1 + np.count_nonzero(np.diff(np.sort(values)))) / len(values)
     long = len(values) >= _ROWS_TO_JUDGE
     if named_as_id(column.name):
         return distinct >= (0.2 if long else 0.9)

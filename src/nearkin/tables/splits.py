@@ -9,6 +9,7 @@ import numpy as np
 from nearkin.errors import InputError
 from nearkin.reading import Column, Source, learn_columns
 from nearkin.reading.words import counted, quoted
+from nearkin.search.twins import leaders_of
 from nearkin.tables.roles import Roles
 from nearkin.tables.rows import Rows
 from nearkin.tables.settings import Settings
@@ -125,12 +126,15 @@ def _find_copies(columns: Sequence[Column]) -> np.ndarray | None:
         for _ in range(2):  # mixes the high bits, which are all that a small number has, into the low ones
             hashes ^= hashes >> np.uint64(32)
             hashes *= np.uint64(0x9E3779B97F4A7C15)
-    distinct, firsts, codes = np.unique(hashes, return_index=True, return_inverse=True)
-    if len(distinct) == len(codes):
+    leaders = leaders_of(hashes[:, None])
+    firsts = np.flatnonzero(leaders == np.arange(len(leaders)))
+    if len(firsts) == len(leaders):
         return None
-    by_chance = len(distinct) * np.prod([_match_chance(column.values[firsts[:5000]]) for column in columns])
-    mostly_distinct = len(distinct) > len(codes) / 2
-    return codes if by_chance < 1e-3 or mostly_distinct else None
+    if 2 * len(firsts) <= len(leaders):
+        some = firsts[np.argsort(hashes[firsts])[:5000]]
+        if len(firsts) * np.prod([_match_chance(column.values[some]) for column in columns]) >= 1e-3:
+            return None
+    return np.searchsorted(firsts, leaders)
 
 
 def _sorted_date(columns: Sequence[Column]) -> Column | None:

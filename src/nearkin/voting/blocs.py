@@ -5,16 +5,13 @@ from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
-from numpy.typing import NDArray
 
-from nearkin.threads import slices
 from nearkin.voting import runs
 from nearkin.voting.growing import appended
 from nearkin.voting.runs import Floats, Ints
 
 Summary = TypeVar("Summary")
 
-_CELLS_AT_ONCE = 1 << 19
 _NO_SUMMARY: tuple[int, Any] = -1, None
 
 
@@ -34,6 +31,8 @@ class Blocs:
     def of(cls, leaders: Ints, copies: Floats) -> "Blocs":
         """Group the rows that count for something by their leader."""
         rows = np.flatnonzero(copies)
+        if len(rows) == len(copies) and (leaders == rows).all():
+            return cls(np.arange(len(rows) + 1), rows, copies.copy())
         rows = rows[np.argsort(leaders[rows], kind="stable")]
         return cls(runs.offsets_of(np.bincount(leaders[rows], minlength=len(leaders))), rows, copies[rows])
 
@@ -74,28 +73,3 @@ class Blocs:
     def _from(self, first: int) -> "Blocs":
         start = self.offsets[first]
         return Blocs(self.offsets[first:] - start, self.rows[start:], self.copies[start:])
-
-
-def first_twins(fetch: Callable[[Ints], NDArray], rows: Ints) -> Ints:
-    """For each row, the first with the same bytes. A hash collision only leaves twins apart, which is harmless.
-
-    Values are fetched a batch at a time, since they may be on disk or on other machines.
-    """
-
-    def words(places: Ints | slice) -> NDArray:
-        cells = np.ascontiguousarray(fetch(rows[places]))
-        return cells.view(np.uint32 if cells.shape[1] * cells.itemsize % 4 == 0 else np.uint8)
-
-    multipliers = np.random.default_rng(0).integers(0, 2**64, words(slice(1)).shape[1], np.uint64)
-    step = max(1, _CELLS_AT_ONCE // len(multipliers))
-    hashes = np.concatenate([words(part) @ multipliers for part in slices(len(rows), step)])
-    if np.diff(np.sort(hashes)).all():  # far quicker than finding the twins
-        return rows.copy()
-    _, firsts, inverse = np.unique(hashes, return_index=True, return_inverse=True)
-    twins = firsts[inverse]
-    followers = np.flatnonzero(twins != np.arange(len(twins)))
-    for part in slices(len(followers), step):
-        places = followers[part]
-        collided = places[(words(places) != words(twins[places])).any(axis=1)]
-        twins[collided] = collided
-    return rows[twins]

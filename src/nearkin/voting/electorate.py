@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from nearkin.checks import check_choice, checked_count
 from nearkin.errors import InputError
 from nearkin.kernels.voting import ROUNDING
-from nearkin.voting.blocs import Blocs, first_twins
+from nearkin.voting.blocs import Blocs
 from nearkin.voting.copies import check_enough_rows, checked_sample_weight
 from nearkin.voting.growing import appended
 from nearkin.voting.leaving import Leaving
@@ -117,7 +117,7 @@ class Electorate:
         return Leaving(self.blocs, np.arange(len(self.copies)), own_rows)(found, np.arange(len(own_rows)))
 
     def _leaders_of(self, rows: Ints) -> Ints:
-        return first_twins(self.index.vectors, rows) if self._collapse and len(rows) > 1 else rows
+        return self.index.first_twins(rows) if self._collapse and len(rows) > 1 else rows
 
     def _settle(self, copies: Floats, indexed: Ints) -> None:
         blocs = Blocs.of(self._leaders, copies)

@@ -11,7 +11,7 @@ from nearkin.cli.terminal import heading, say, show_json, show_table
 _MOST_CLASSES = 30
 
 
-@click.command(cls=Command)
+@click.command(cls=Command, needs=["nearkin.tables"])
 @click.argument("model_file", metavar="MODEL")
 @options.as_json
 def info(model_file: str, as_json: bool) -> None:

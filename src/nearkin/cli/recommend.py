@@ -50,7 +50,7 @@ _method = options.together(
 )
 
 
-@click.command(cls=Command)
+@click.command(cls=Command, needs=["nearkin.recommend", "nearkin.reading.files"])
 @click.argument("source", metavar="TABLE|MODEL")
 @_questions
 @click.option("--titles", metavar="TABLE", help="Items and their titles, to label the output.")

@@ -42,6 +42,11 @@ class Cells:
             raise InputError(f"Column {self.name!r} holds complex numbers. Complex data not supported: split it up.")
         return found
 
+    @property
+    def are_strings(self) -> bool:
+        """Whether polars holds them as text, so that none is of another type."""
+        return type(self.dtype).__name__ == "String" and self.data.implementation.is_polars()
+
     def floats(self) -> np.ndarray:
         """Cells that hold numbers or datetimes, as float64. Datetimes and durations are in seconds."""
         values = self.original()
@@ -95,7 +100,7 @@ class Cells:
 
     def plain_numbers(self, decimal: str) -> tuple[np.ndarray, Any]:
         """The cells that polars can read as numbers by itself, and the rows that are left to read."""
-        if not self._suits_polars or type(self.dtype).__name__ != "String":
+        if not self._suits_polars or not self.are_strings:
             return np.full(len(self), np.nan), slice(None)
         series = self.data.to_native()
         if decimal == ",":
@@ -109,7 +114,7 @@ class Cells:
         """Python is as quick on a short column, and polars' threads hang in a forked process."""
         if isinstance(self.data, np.ndarray) or not self.data.implementation.is_polars():
             return False
-        simple = type(self.dtype).__name__ == "String" or self.dtype.is_integer()
+        simple = self.are_strings or self.dtype.is_integer()
         return simple and len(self) > _FEW_CELLS and not polars_is_stranded()
 
 

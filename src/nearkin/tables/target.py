@@ -88,6 +88,8 @@ def decision_rule(target: Column, positive: Any, threshold: float | None) -> tup
 def _refuse_infinity(source: Source, name: str) -> None:
     """It comes from a slip such as log(0). It is no class, and dropping its rows would bias the rest."""
     cells = source.cells(name)
+    if cells.are_strings:
+        return
     if cells.holds == "number":
         infinite = np.isinf(cells.floats())
     else:

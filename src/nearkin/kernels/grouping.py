@@ -22,6 +22,20 @@ def order_by_label(labels: np.ndarray, starts: np.ndarray, order: np.ndarray) ->
 
 
 @cache
+def radius_finder(name: str) -> Any:
+    formula = of_one_pair(name)
+
+    @kernel(variant=name)
+    def find_radius(vectors: np.ndarray, centre: np.ndarray, ones: np.ndarray) -> float:
+        radius = 0.0
+        for row in range(len(vectors)):
+            radius = max(radius, formula(vectors[row], centre, ones, 0.0))
+        return radius
+
+    return find_radius
+
+
+@cache
 def visit_filter(name: str) -> Any:
     formula, euclidean, bounded_by_euclidean = of_one_pair(name), of_one_pair("euclidean"), name != "chebyshev"
 

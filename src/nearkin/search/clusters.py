@@ -6,11 +6,12 @@ scan, stopped after a fixed number of groups.
 """
 
 from collections.abc import Callable
+from itertools import pairwise
 
 import numpy as np
 
 from nearkin.kernels.codings import Coding
-from nearkin.kernels.grouping import order_by_label, visit_filter
+from nearkin.kernels.grouping import order_by_label, radius_finder, visit_filter
 from nearkin.search.direct import Direct
 from nearkin.search.engine import Answers, Engine, no_limits
 from nearkin.search.sampling import sample_rows
@@ -21,7 +22,8 @@ from nearkin.threads import run, slices
 
 CLUSTERED_NORMS = {"squares": ("euclidean", 2), "gaps": ("manhattan", 1), "widest": ("chebyshev", np.inf)}
 _NEAR_GROUPS = 6
-_CELLS_PER_TASK = 1 << 19
+_FAR = 8
+_CELLS_PER_TASK = 1 << 17
 _SAMPLE_PER_GROUP_AND_ROUND = 12
 
 
@@ -48,7 +50,7 @@ class Clusters(Scan):
     def _group(self) -> tuple[Callable[[int], np.ndarray], np.ndarray, np.ndarray]:
         stock = self.stock
         sample, _ = stock.embed(sample_rows(len(stock), _SAMPLE_PER_GROUP_AND_ROUND * (self._rounds + 1) * self.count))
-        centres = sample[sample_rows(len(sample), self.count)].astype(self._precision)
+        centres = self._seeds(sample)
         for _ in range(self._rounds):
             self._to_centres = Direct(plain_stock(centres, "euclidean", stock.threads))
             order, edges = _by_label(self.nearest_groups(sample, 1).rows[:, 0], self.count)
@@ -57,12 +59,26 @@ class Clusters(Scan):
             centres[used] = np.add.reduceat(sample[order], edges[used]) / np.diff(edges)[used, None]
         self._to_centres = Direct(plain_stock(centres, "euclidean", stock.threads))
         self._centres = np.pad(centres.astype(float), [(0, 0), (0, self.width - centres.shape[1])])
+        self._ones = np.ones((1, self.width))
         self._homes = self._find_homes(stock.data, stock.rows(np.arange(len(stock))))
         order, edges = _by_label(self._homes, self.count)
         return lambda group: order[edges[group] : edges[group + 1]], np.diff(edges), self._centres
 
+    def _seeds(self, sample: np.ndarray) -> np.ndarray:
+        """Rows at random, of which the last few favour those far from the rest, or some cluster would get none."""
+        random = np.random.default_rng(0)
+        seeds = sample[random.permutation(sample_rows(len(sample), self.count))].astype(self._precision)
+        gaps, ends = np.full(len(sample), np.inf), [0, *(self.count - self.count // each for each in (2, 4, 8))]
+        for start, stop in pairwise(ends):
+            if start < stop < self.count:
+                self._to_centres = Direct(plain_stock(seeds[start:stop], "euclidean", self.stock.threads))
+                gaps = np.minimum(gaps, self.nearest_groups(sample, 1).distances[:, 0])
+                odds = np.minimum(gaps, _FAR * np.median(gaps)) ** 2  # a lone outlier deserves no group
+                seeds[stop:] = sample[np.argsort(-odds / random.exponential(size=len(odds)))[: self.count - stop]]
+        return seeds
+
     def _note_group(self, group: int, vectors: np.ndarray) -> None:
-        self._radii[group] = np.linalg.norm(vectors - self._centres[group], self._order, axis=1).max() * (1 + 1e-9)
+        self._radii[group] = radius_finder(self._formula)(vectors, self._centres[group], self._ones) * (1 + 1e-9)
 
     def nearest_groups(self, vectors: np.ndarray, count: int) -> Answers:
         return self._to_centres.nearest(vectors[:, : self.stock.geometry.columns], count, no_limits(len(vectors)), None)
@@ -71,7 +87,9 @@ class Clusters(Scan):
         """For these rows of any data, the group with the nearest centre."""
 
         def find_block(block: slice) -> np.ndarray:
-            return self.nearest_groups(self.embedded(data[rows[block]]), 1).rows[:, 0].astype(np.uint16)
+            own = data is self.stock.data
+            vectors = self.stock.embedding.embed(data, rows[block])[0] if own else self.embedded(data[rows[block]])
+            return self.nearest_groups(vectors, 1).rows[:, 0].astype(np.uint16)
 
         blocks = slices(len(rows), max(256, min(1 << 13, _CELLS_PER_TASK // self.width)))
         return np.concatenate(run(find_block, blocks, self.stock.threads, "Grouping"))
@@ -112,7 +130,7 @@ class Clusters(Scan):
     def _needed(self, batch: Batch, queries: np.ndarray, visits: np.ndarray, homes: np.ndarray) -> np.ndarray:
         states = batch.lists.states[queries]
         reaches = np.where(states["reach"] < 0, -np.inf, states["reach"] + states["margin"])
-        shape = self._centres, self._radii, np.ones((1, self.width))
+        shape = self._centres, self._radii, self._ones
         visit_filter(self._formula)(visits, batch.vectors[queries], reaches, homes.copy(), *shape)
         return visits
 

@@ -9,6 +9,7 @@ import math
 import numpy as np
 
 from nearkin.kernels.embedding import FARTHEST, embed_rows
+from nearkin.search.engine import aligned
 from nearkin.search.geometry import Geometry
 from nearkin.search.sampling import SAMPLE_ROWS, sample_rows
 
@@ -40,7 +41,7 @@ class Embedding:
         geometry = self._geometry
         if geometry.prepare:
             data, rows = geometry.prepare(data[rows], 1), np.arange(len(rows))
-        vectors, lengths = np.empty((len(rows), width or geometry.columns)), np.empty(len(rows))
+        vectors, lengths = aligned((len(rows), width or geometry.columns), float), np.empty(len(rows))
         embed_rows(data, rows, *geometry.sphere, self._centre, self._stretch, self._farthest, vectors, lengths)
         return vectors, lengths
 

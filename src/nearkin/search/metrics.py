@@ -47,10 +47,12 @@ class Metric:
         """Refuse rows for which the distance is undefined."""
 
     def exact(self, queries: np.ndarray, data: np.ndarray) -> np.ndarray:
-        """A copy of the queries, as the formula takes them."""
+        """The queries as the formula takes them, and not to be written to."""
         are_bytes = self.takes_bytes and data.dtype == np.uint8 and queries.dtype.char in "B?"
         if are_bytes or queries.size < _CELLS_WORTH_ALIGNING:
             return queries.astype(np.uint8 if are_bytes else float, order="C")
+        if queries.dtype == float and queries.flags.carray and not queries.ctypes.data % 64:
+            return queries
         exact = aligned(queries.shape, float)
         exact[:] = queries
         return exact

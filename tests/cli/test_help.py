@@ -76,3 +76,15 @@ def test_compiling_is_announced_once(capsys):
 
     Command("compile", callback=compile_two).main([], standalone_mode=False)
     assert capsys.readouterr().err.count("Compiling") == 1
+
+
+def test_garbage_is_collected_while_a_command_works(run):
+    script = """
+import gc, sys
+from nearkin import __main__, storage
+load = storage.load
+storage.load = lambda *given: print("collecting:", gc.isenabled(), file=sys.stderr) or load(*given)
+sys.argv[1:] = ["info", "pets.nearkin"]
+__main__.run()"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
+    assert "collecting: True" in done.stderr

@@ -252,3 +252,31 @@ def test_sparse_rows_in_any_form_which_the_caller_then_changes(metric, form):
         cells[:], columns[:] = 7, 0
         ranked = ranking(stored, asked, metric=metric)
         assert_leads(index, SPARSE_FORMS[form](sparse.csr_array(asked)), ranked, [1, 9, 300])
+
+
+@pytest.mark.parametrize("columns", [1, 5, 40])
+@pytest.mark.parametrize("dtype", [np.uint8, np.float32, float])
+def test_first_twins_are_the_earliest_identical_rows(columns, dtype, tmp_path, monkeypatch):
+    random = np.random.default_rng(columns)
+    data = random.integers(3, size=(20, columns)).astype(dtype)[random.integers(20, size=90)]
+
+    def expected(rows):
+        return [next(first for first in rows if (data[first] == data[row]).all()) for row in rows]
+
+    index = Index(data[:60])
+    assert index.first_twins(np.arange(60)).tolist() == expected(range(60))
+    assert index.first_twins(index.add(data[60:])).tolist() == expected(range(60, 90))
+    np.save(tmp_path / "rows.npy", np.asfortranarray(data))
+    monkeypatch.setattr("nearkin.search.index._CELLS_AT_ONCE", 45 * columns)
+    on_disk = Index(tmp_path / "rows.npy").first_twins(np.arange(90))
+    assert on_disk.tolist() == expected(range(45)) + expected(range(45, 90))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_no_group_straddles_two_tight_clusters(seed):
+    random = np.random.default_rng(seed)
+    homes = random.integers(10, size=2000)
+    index = Index(random.normal(size=(10, 40))[homes] + 1e-3 * random.normal(size=(2000, 40)), engine="clusters")
+    index.search(np.zeros((1, 40)), 1)
+    groups = index._segments[0].engine._chooser._engine.homes_of(np.arange(2000))
+    assert len(set(zip(groups, homes, strict=True))) == len(set(groups))

@@ -9,11 +9,10 @@ from sklearn.utils import Tags
 
 from nearkin.errors import InputError
 from nearkin.reading import Source
+from nearkin.reading.column import MODEL_OPTIONS
 from nearkin.sharing import changes
 from nearkin.tables import Settings
 from nearkin.tables.layout import Layout
-
-_READ_OPTIONS = ("missing", "date_order", "keep_negatives")
 
 
 @dataclass(eq=False, repr=False)
@@ -51,7 +50,7 @@ class TakesTables(BaseEstimator):
         raise NotImplementedError
 
     def _source(self, X: Any) -> Source:
-        return Source.of(X).with_options({name: getattr(self, name) for name in _READ_OPTIONS})
+        return Source.of(X).with_options({name: getattr(self, name) for name in MODEL_OPTIONS})
 
     def _settings(self) -> dict[str, Any]:
         known = {field.name for field in fields(Settings)}
@@ -75,5 +74,5 @@ class TakesTables(BaseEstimator):
     @classmethod
     def _with(cls, settings: Settings, layout: Layout) -> Self:
         """An estimator that would be fitted as a saved one was."""
-        estimator = cls().set_params(**{name: getattr(layout.options, name) or None for name in _READ_OPTIONS})
+        estimator = cls().set_params(**{name: getattr(layout.options, name) or None for name in MODEL_OPTIONS})
         return estimator.set_params(**{name: getattr(settings, name) for name in estimator._settings()})

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from functools import cache, partial
 from typing import Any, NamedTuple
 
+import numpy as np
 from numba import types
 
 from nearkin.kernels.emitting import F64, I8, I16, I32, I64, Memory, Value, emitted, joined, loop, where_needed
@@ -19,6 +20,11 @@ BYTE_FORMULAS = frozenset({"euclidean", "sqeuclidean", "manhattan", "cosine", "h
 BYTE_COLUMNS = range(5, 1 << 14)  # where they pay, and sums of squares fit in 31 bits
 _LANES = 8
 SMALLEST_SAFE_SUM = 1e-280
+
+
+def both_bytes(stored: np.dtype, asked: np.dtype) -> bool:
+    """Then a formula that takes bytes is given the queries as they are."""
+    return stored == np.uint8 and asked.char in "B?"
 
 
 class Pairs(NamedTuple):
@@ -86,7 +92,7 @@ class Pairs(NamedTuple):
 
         Whole numbers add up exactly in any order, so this gives the bits of `sums` several times sooner.
         """
-        columns, lanes = self.query.size, self.query.size.constant(list(range(32)), I16, 32)
+        columns = self.query.size
 
         def add(read: Callable[[Memory], Value], totals: Sequence[Value]) -> list[Value]:
             own = read(self.query)
@@ -94,7 +100,7 @@ class Pairs(NamedTuple):
 
         whole, zeros = (columns - 1) & -32, [columns.constant(0, I32, 16)] * len(self.rows)
         totals = loop(0, whole, 32, zeros, lambda at, *totals: add(lambda line: line.load(at, 32).to(I16), totals))
-        totals = add(lambda line: (lanes < columns - whole).choose(line.load_near_end(whole, 32).to(I16), 0), totals)
+        totals = add(lambda line: line.load_bytes(whole, 32).to(I16), totals)
         return joined([total.fold() for total in totals]).to(F64)
 
     def cells(self, column: Value | int) -> Value:

@@ -188,6 +188,11 @@ class Memory:
         source.add_incoming(spare, inside.terminator.operands[1])
         return self.pointer.wrap(builder.load(source, align=1))
 
+    def load_bytes(self, at: Value, lanes: int) -> Value:
+        """As `load`, but lanes that lie past the end of this line of bytes are zeros."""
+        inside = at.constant(list(range(lanes)), I8, lanes) < (self.size - at).min(lanes)
+        return inside.choose(self.load_near_end(at, lanes), 0)
+
     def store(self, at: Value | int, value: Value) -> None:
         self.pointer.builder.store(value.raw, self._address(at, value.raw.type), align=1)
 

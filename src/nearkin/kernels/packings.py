@@ -178,13 +178,11 @@ class Bytes(Packing):
         return {}
 
     def pack(self, it: Eight) -> dict[int, Value]:
-        lanes, zero = it.start.constant(list(range(32)), I8, 32), it.start.constant(0, I32, ROWS_AT_ONCE)
+        zero = it.start.constant(0, I32, ROWS_AT_ONCE)
 
         def transpose(column: Value) -> list[Value]:
             it.prefetch_next(column)
-            inside = lanes < (it.columns - column).min(32)
-            cells = [inside.choose(row.load_near_end(column, 32), 0).view(I32) for row in it.rows]
-            it.store_transposed(column >> 2, cells)
+            it.store_transposed(column >> 2, [row.load_bytes(column, 32).view(I32) for row in it.rows])
             return []
 
         def finish(word: Value, total: Value, squares: Value) -> list[Value]:

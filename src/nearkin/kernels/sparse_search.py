@@ -196,7 +196,7 @@ def _measure_in_full(name: str, weighted: bool) -> Any:
 def sparse_nearest(name: str, weighted: bool, in_full: bool) -> Any:
     """The kernel that answers the queries from `start` to `stop`, as an engine does.
 
-    To measure a pair, it aligns their entries or, where rows are not much wider than that, writes them out `in_full`.
+    To measure a pair, it aligns their entries or, where the columns are few enough, writes them out `in_full`.
     """
     of_aligned, of_four = of_one_pair(name), _measure_in_full(name, weighted)
     variant = f"{name}_{weighted}_{in_full}"

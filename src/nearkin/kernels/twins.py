@@ -6,7 +6,7 @@ import numpy as np
 from numba import types
 
 from nearkin.kernels.compiling import kernel
-from nearkin.kernels.emitting import I8, I32, Memory, Value, emitted, loop, prefetch_row
+from nearkin.kernels.emitting import I32, Memory, Value, emitted, loop, prefetch_row
 from nearkin.kernels.measuring import NO_ROW
 from nearkin.kernels.sorting import sort_words
 
@@ -17,7 +17,7 @@ _FACTORS = [0x1E3779B1, 0x5BD1E995, 0x27D4EB2F, 0x165667B1, 0x7FEB352D, 0x2C1B3C
 def _over_bytes(rows: list[Memory], combine: Callable[..., Value]) -> Value:
     """total = combine(total, *words), for each 32 bytes of the rows, which are padded with zeros."""
     size = rows[0].size
-    last, lanes = (size - 1) & -32, size.constant(list(range(32)), I8, 32)
+    last = (size - 1) & -32
     [total] = loop(
         0,
         last,
@@ -25,7 +25,7 @@ def _over_bytes(rows: list[Memory], combine: Callable[..., Value]) -> Value:
         [size.constant(0, I32, 8)],
         lambda at, total: [combine(total, *(row.load(at, 8, I32) for row in rows))],
     )
-    return combine(total, *((lanes < size - last).choose(row.load_near_end(last, 32), 0).view(I32) for row in rows))
+    return combine(total, *(row.load_bytes(last, 32).view(I32) for row in rows))
 
 
 @emitted(types.uint32)

@@ -14,6 +14,9 @@ Kind = Literal["number", "category", "boolean", "text", "datetime", "time"]
 CODED_KINDS = ("category", "boolean", "text")
 DAY = 86_400.0  # in the seconds that dates and times are held in
 
+# The fields of `ReadOptions` that models take as arguments, and remember.
+MODEL_OPTIONS = ("missing", "date_order", "keep_negatives")
+
 
 @dataclass(frozen=True)
 class ReadOptions:

@@ -9,6 +9,7 @@ from nearkin import storage
 from nearkin.checks import check_choice, checked_count
 from nearkin.errors import InputError, NotFittedError
 from nearkin.reading import build_frame
+from nearkin.reading.column import MODEL_OPTIONS
 from nearkin.reading.words import quoted
 from nearkin.recommend import describing, evaluation
 from nearkin.recommend.clicks import ClickModel
@@ -27,7 +28,6 @@ from nearkin.sharing import changes, reads
 from nearkin.threads import thread_count
 
 _MOST_USERS_TESTED = 20_000
-_READ_OPTIONS = ("missing", "date_order", "keep_negatives")
 
 MOST_RECOMMENDATIONS = 200_000_000
 
@@ -258,9 +258,9 @@ class Recommender:
 
     def _read_more(self, data: Any, columns: dict[str, Any]) -> Ledger:
         """Further interactions, of the kind that the model holds."""
-        fitted, options = self._fitted, {name: columns.pop(name, None) for name in _READ_OPTIONS}
+        fitted, options = self._fitted, {name: columns.pop(name, None) for name in MODEL_OPTIONS}
         for name in columns:
-            check_choice("A keyword", name, (*vars(fitted.layout), *_READ_OPTIONS))
+            check_choice("A keyword", name, (*vars(fitted.layout), *MODEL_OPTIONS))
         lines = read_interactions(data, Layout(**columns), options, like=fitted.layout).lines
         if fitted.ledger.data.rated and lines.ratings is None:
             raise InputError(

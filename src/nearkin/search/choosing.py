@@ -10,7 +10,7 @@ from functools import partial
 
 import numpy as np
 
-from nearkin.forks import lock_of
+from nearkin.forks import cached_property, lock_of
 from nearkin.kernels import instructions
 from nearkin.search.approximate import Approximate
 from nearkin.search.clusters import Clusters
@@ -55,6 +55,10 @@ class Chooser:
                 deciding.release()
         return self._direct if self._takes_many(k) and not isinstance(self._engine, Twins) else self._engine
 
+    @cached_property
+    def _shop(self) -> Workshop:
+        return Workshop(self._direct, self._queries)
+
     def _takes_many(self, k: int) -> bool:
         """Then the time goes into measuring the answers, and no screen saves much."""
         return k > max(64, self._rows // 16) and self._wanted == "auto"
@@ -67,8 +71,7 @@ class Chooser:
             return Twins(stock.data, copies, stock.threads, partial(self._planner_over, self._settings))
         if self._takes_many(k):
             return self._engine
-        if not hasattr(self, "_shop"):
-            self._shop = Workshop(self._direct, sample_of(queries, 16))
+        self._queries = sample_of(queries, 16)
         if self._wanted != "auto":
             return self._as_wanted()
         return self._tree_if_best(queries, k) or self._approximate_if_best() or self._best_scan(k)

@@ -10,7 +10,7 @@ import numpy as np
 
 from nearkin.errors import InputError
 from nearkin.forks import cached_property
-from nearkin.kernels.distances import BYTE_COLUMNS, BYTE_FORMULAS
+from nearkin.kernels.distances import BYTE_COLUMNS, BYTE_FORMULAS, both_bytes
 from nearkin.kernels.globe import first_off_globe, onto_globe
 from nearkin.search.crew import crew_for
 from nearkin.search.engine import aligned
@@ -48,7 +48,7 @@ class Metric:
 
     def exact(self, queries: np.ndarray, data: np.ndarray) -> np.ndarray:
         """The queries as the formula takes them, and not to be written to."""
-        are_bytes = self.takes_bytes and data.dtype == np.uint8 and queries.dtype.char in "B?"
+        are_bytes = self.takes_bytes and both_bytes(data.dtype, queries.dtype)
         if are_bytes or queries.size < _CELLS_WORTH_ALIGNING:
             return queries.astype(np.uint8 if are_bytes else float, order="C")
         if queries.dtype == float and queries.flags.carray and not queries.ctypes.data % 64:

@@ -3,12 +3,14 @@
 import math
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from nearkin.kernels.bounding import Shaping, bounder, room_needed
 from nearkin.kernels.direct import Plan
+from nearkin.kernels.distances import both_bytes
 from nearkin.kernels.instructions import InstructionSet
 from nearkin.kernels.packings import Bytes, Packing, Shorts, packings_for
 from nearkin.kernels.sifting import desk_needed, line_length
@@ -76,23 +78,80 @@ class _Costs(NamedTuple):
         return min((by_queries, False), (by_rows, True)) if seats > 1 else (self.total, False)
 
 
+class _Pieces(NamedTuple):
+    """How the rows and the queries are cut up. `Plan` explains the fields that it shares."""
+
+    runs: int
+    run: int
+    slab_runs: int
+    parts: int  # among which the runs are shared out
+    batch: int
+    share: int
+    keeps_packed: bool
+
+
 @lru_cache(maxsize=256)
 def pace_for(work: Work, rows: int, queries: int, asked: np.dtype, k: int, seats: int) -> Pace:
-    screen, columns = work.screen, work.columns
-    are_bytes = work.takes_bytes and work.stored == np.uint8 and asked.char in "B?"
-    packings = packings_for(screen.norm, screen.shaping.onto_sphere, are_bytes, work.instructions) if screen else ()
-    moving = rows * columns * work.stored.itemsize * _CYCLES_TO_MOVE_A_BYTE
-    pair_cost = measuring_cost(columns, work.column_cost / (4 if are_bytes else 1), work.instructions)
-    answering = queries * (min(k, rows) * 20.0 + 300)
-    options = [_Costs(None, rows * columns * 0.2, queries * rows * pair_cost, answering)]
-    answering += queries * (min(k, rows) * (1.15 * pair_cost + 8) + 400)
-    options += [_Costs(each, *_screen_costs(each, screen, rows, queries), answering) for each in packings if screen]
+    screen, row_bytes = work.screen, work.columns * work.stored.itemsize
+    are_bytes = work.takes_bytes and both_bytes(work.stored, asked)
+    pair_cost = measuring_cost(work.columns, work.column_cost / (4 if are_bytes else 1), work.instructions)
+    options = _options(work, are_bytes, pair_cost, rows, queries, min(k, rows))
     costs = min(options, key=lambda each: each.total)  # whatever the seats, or a repeated search could compile again
-    packing, by_rows = costs.packing, costs.shared(seats, queries, moving)[1]
-    tile, words = (packing.queries, columns // packing.columns_per_word + 8) if packing else (1, columns + 8)
-    own_queries = queries if by_rows else -(-queries // seats)
+    packing, moving = costs.packing, rows * row_bytes * _CYCLES_TO_MOVE_A_BYTE
+    by_rows = costs.shared(seats, queries, moving)[1]
+    runs, run, slab_runs, parts, batch, share, keeps_packed = _cut(
+        work, costs, pair_cost, rows, queries, k, seats, by_rows
+    )
+    cost = costs.total + costs.of_answers * math.log(runs) + queries * rows * 0.15 * (run > 2 * _MOST_ROWS_AT_ONCE)
 
-    longest = min(-(-rows // seats) if by_rows else rows, max(_MOST_ROWS_AT_ONCE, min(256 * k, 8 * _MOST_ROWS_AT_ONCE)))
+    block = max(64, _CACHED_BYTES // row_bytes & -64)
+    is_read_again = packing and batch * k > 2 * run and run > 2 * block and row_bytes >= _LONG_ROW_BYTES
+    block = block if is_read_again else 0
+
+    stride, bound, finer, room, keys, tolerable = line_length(run), None, None, 0, 0, 0.0
+    if screen and packing and (finest := options[1].packing):
+        shaping = Shaping() if isinstance(packing, Bytes) else screen.shaping
+        bound, finer = bounder(packing, shaping), bounder(finest, shaping)
+        room = room_needed(finest, screen.columns, run * keeps_packed, batch)
+        keys = (batch + packing.queries) * stride
+        # The share of the pairs that can be measured for what the finer packing would add.
+        tolerable = (options[1].of_pairs - costs.of_pairs) / (rows * queries * (pair_cost + 40))
+    sizes = room // 2, keys // 2, desk_needed(k, stride, batch if block else 0), 2 * queries * k * by_rows
+    *starts, scratch = accumulate(size + 8 & -8 for size in sizes)
+    plan = Plan(run, batch, share, keeps_packed, batch * (2 * k + 16 + int(run * tolerable)), stride, block, *starts)
+    # Runs are visited out of order, or rows that drift toward a query would each replace its answer.
+    order = sorted(range(slab_runs), key=lambda at: (at * parts // slab_runs, at * 0.6180339887498949 % 1))
+    return Pace(
+        cost=cost,
+        pays_to_share=costs.shared(2, queries, moving)[0] + _CYCLES_TO_MUSTER < 0.9 * costs.total,
+        most_queries=int(_MOST_CYCLES_AT_ONCE * seats * queries * runs / parts / cost) + 1,
+        slabs=[(part.start, part.stop) for part in slices(rows, run * slab_runs)],
+        bound=bound,
+        finer=finer,
+        plan=np.array([*plan, *(run * at for at in order)]),
+        scratch=scratch,
+    )
+
+
+def _options(work: Work, are_bytes: bool, pair_cost: float, rows: int, queries: int, k: int) -> list[_Costs]:
+    """Measuring every pair, and then each packing, the finest first."""
+    screen, answering = work.screen, queries * (k * 20.0 + 300)
+    options = [_Costs(None, rows * work.columns * 0.2, queries * rows * pair_cost, answering)]
+    if screen:
+        answering += queries * (k * (1.15 * pair_cost + 8) + 400)
+        packings = packings_for(screen.norm, screen.shaping.onto_sphere, are_bytes, work.instructions)
+        options += [_Costs(each, *_screen_costs(each, screen, rows, queries), answering) for each in packings]
+    return options
+
+
+def _cut(
+    work: Work, costs: _Costs, pair_cost: float, rows: int, queries: int, k: int, seats: int, by_rows: bool
+) -> _Pieces:
+    screen, columns, packing = work.screen, work.columns, costs.packing
+    tile, words = (packing.queries, columns // packing.columns_per_word + 8) if packing else (1, columns + 8)
+    parts, own_queries = (seats, queries) if by_rows else (1, -(-queries // seats))
+
+    longest = min(-(-rows // parts), max(_MOST_ROWS_AT_ONCE, min(256 * k, 8 * _MOST_ROWS_AT_ONCE)))
     most_rows = int(_MOST_CYCLES_AT_ONCE * seats * rows / costs.total)
     if screen and packing and screen.preparing_cost:  # preparing makes a copy of each slab
         most_prepared = max(512, 8 * k, _MOST_PREPARED_CELLS // columns)
@@ -109,7 +168,6 @@ def pace_for(work: Work, rows: int, queries: int, asked: np.dtype, k: int, seats
     if in_vain >= repacking:
         keys_at_once = _MOST_WORDS_AT_ONCE
 
-    parts = seats if by_rows else 1
     runs = -(-rows // ((keepable if keeps_packed else longest) * parts)) * parts
     run, slab_runs = -(-rows // runs), min(runs, max(1, most_rows * runs // rows // parts) * parts)
     batch = min(own_queries, max(2, keys_at_once // (run + columns + 64) // tile + 1) * tile) if packing else queries
@@ -117,42 +175,7 @@ def pace_for(work: Work, rows: int, queries: int, asked: np.dtype, k: int, seats
     share = 0 if by_rows else own_queries
     if seats > 1 and not by_rows and runs == 1 and (keeps_packed or not packing):  # small tasks then cost nothing
         share = batch if packing else 1
-    cost = (
-        costs.total + costs.of_answers * math.log(runs) + (queries * rows * 0.15 if run > 2 * _MOST_ROWS_AT_ONCE else 0)
-    )
-
-    row_bytes = columns * work.stored.itemsize
-    block = max(64, _CACHED_BYTES // row_bytes & -64)
-    is_read_again = packing and batch * k > 2 * run and run > 2 * block and row_bytes >= _LONG_ROW_BYTES
-    block = block if is_read_again else 0
-
-    # The share of the pairs that can be measured for what the finer packing would add.
-    tolerable = (options[1].of_pairs - costs.of_pairs) / (rows * queries * (pair_cost + 40)) if packing else 0
-    stride, bound, finer, room = line_length(run), None, None, 0
-    if screen and packing:
-        shaping = Shaping() if isinstance(packing, Bytes) else screen.shaping
-        bound, finer = bounder(packing, shaping), bounder(packings[0], shaping)
-        room = room_needed(packings[0], screen.columns, run * keeps_packed, batch)
-    sizes = (
-        room // 2,
-        (batch + tile) * stride // 2 if packing else 0,
-        desk_needed(k, stride, batch if block else 0),
-        2 * queries * k * by_rows,
-    )
-    *starts, scratch = np.cumsum([size + 8 & -8 for size in sizes]).tolist()
-    plan = Plan(run, batch, share, keeps_packed, batch * (2 * k + 16 + int(run * tolerable)), stride, block, *starts)
-    # Runs are visited out of order, or rows that drift toward a query would each replace its answer.
-    order = sorted(range(slab_runs), key=lambda at: (at * parts // slab_runs, at * 0.6180339887498949 % 1))
-    return Pace(
-        cost=cost,
-        pays_to_share=costs.shared(2, queries, moving)[0] + _CYCLES_TO_MUSTER < 0.9 * costs.total,
-        most_queries=int(_MOST_CYCLES_AT_ONCE * seats * queries * runs / parts / cost) + 1,
-        slabs=[(part.start, part.stop) for part in slices(rows, run * slab_runs)],
-        bound=bound,
-        finer=finer,
-        plan=np.array([*plan, *(run * at for at in order)]),
-        scratch=scratch,
-    )
+    return _Pieces(runs, run, slab_runs, parts, batch, share, keeps_packed)
 
 
 def measuring_cost(columns: int, column_cost: float, instructions: InstructionSet) -> float:

@@ -15,7 +15,6 @@ from nearkin.tables.rows import Rows
 from nearkin.tables.scores import ClassScores, Outcomes, ValueScores, decide
 from nearkin.tables.settings import Settings
 from nearkin.tables.splits import Bonds
-from nearkin.tables.state import Assessment, State
 from nearkin.tables.summary import Summary
 from nearkin.tables.target import decision_rule
 from nearkin.tables.tuning import Choice, Tuner, mean_curve
@@ -25,33 +24,46 @@ _MOST_SCORED, _MOST_CHARTED = 5000, 2000
 
 
 @dataclass(frozen=True, eq=False)
-class Assessor:
-    """Takes the state that the fit left. `order` is the fit's order of its rows, which `bonds` are in.
+class Assessment:
+    """What held-out rows say about a fit. A query further than `reach` from every row is unusual."""
 
-    `draft` is the summary without its results. `choice` is None where the vote was set by hand.
+    reach: float
+    intervals: Intervals
+    outcomes: Outcomes
+    summary: Summary
+
+
+@dataclass(frozen=True, eq=False)
+class Assessor:
+    """A fit as it was, whatever rows are added later. Its `summary` lacks the results.
+
+    `order` is the order in which the fit took its rows, and `bonds` are in it. `choice` is None for a vote set by hand.
     """
 
-    draft: Summary
+    summary: Summary
+    rows: Rows
+    weight_unit: float
+    distance: Distance
     order: np.ndarray
     bonds: Bonds
     feature_weights: Mapping[str, float]
     choice: Choice | None
 
-    def __call__(self, state: State) -> Assessment:
-        rows, distance, settings = state.rows.only(self.order), state.distance.take(self.order), state.settings
-        tuner = Tuner(rows, rows.weights / state.weight_unit, self.bonds, settings, self.feature_weights)
+    def assess(self, settings: Settings) -> Assessment:
+        rows, distance = self.rows.only(self.order), self.distance.take(self.order)
+        tuner = Tuner(rows, rows.weights / self.weight_unit, self.bonds, settings, self.feature_weights)
         choice = self.choice or tuner.choose(tuner.panel(distance, tuner.final_rows))
         scored, answers, curves = _hold_out(tuner, distance, choice)
         outcomes, score = _score(rows, scored, answers, settings)
+        target, weighting, misses = rows.answers, choice.vote.weighting, np.abs(outcomes.truth - outcomes.predicted)
         # For showing, in place of a curve from rows that the distance was learned from.
-        curve = replace(mean_curve(curves), weightings=(state.vote.weighting,)) if curves else choice.curve
+        curve = replace(mean_curve(curves), weightings=(weighting,)) if curves else choice.curve
         importances = dict(zip((one.name for one in rows.inputs), distance.importances(rows.inputs), strict=True))
-        misses = np.abs(outcomes.truth - outcomes.predicted)
         return Assessment(
             usual_reach(choice.gaps),
-            Intervals(np.empty(0)) if state.labels else Intervals.fit(misses, answers.spread, rows.answers.values),
+            Intervals(np.empty(0)) if target.coded else Intervals.fit(misses, answers.spread, target.values),
             outcomes,
-            with_results(self.draft, settings, importances, score, curve, state.vote.weighting),
+            with_results(self.summary, settings, importances, score, curve, weighting),
         )
 
 

@@ -47,7 +47,7 @@ def fit(source: Source, target_name: str, layout: Layout, settings: Settings, we
         distance, vote = distance.take(np.argsort(order)), choice.vote
     columns = describe_columns(roles, rows, bonds.one_of_each(order), split.time)
     draft = draft_summary(rows, distance.metric, vote, settings, columns, split, target)
-    assessor = Assessor(draft, order, bonds, roles.weights, choice)
+    assessor = Assessor(draft, rows, weight_unit, distance, order, bonds, roles.weights, choice)
     return State(settings, layout, rows, labels, len(source), weight_unit, distance, vote, assessor), draft.cautions
 
 

@@ -44,20 +44,19 @@ class GapSpace:
             cells = self._guess(cells, gaps)
         self._doubt = np.maximum(doubt, _LEAST_DOUBT * self._covariance.diagonal())
 
-    def complete(self, columns: Sequence[Column], hidden: int | None = None) -> tuple[np.ndarray, np.ndarray]:
-        """Standardised cells with a guess in each gap, and where those gaps were. A `hidden` column is all gaps."""
+    def complete(self, columns: Sequence[Column], hidden: int | None = None) -> np.ndarray:
+        """Standardised cells with a guess in each gap. A `hidden` column is all gaps."""
         cells = np.empty((len(columns[0]), len(self._owners)), np.float32)
-        gaps = np.empty(cells.shape, bool)
         for part in slices(len(cells), 4096):
             blocks = [_block(column.take(part), scale) for column, scale in zip(columns, self._scales, strict=True)]
             given = np.subtract(np.vstack(blocks).T, self._means, order="C")
-            gaps[part] = np.isnan(given) | (self._owners == hidden)
-            np.copyto(given, 0, where=gaps[part])
-            cells[part] = self._guess(given, gaps[part])
-        return cells, gaps
+            gaps = np.isnan(given) | (self._owners == hidden)
+            np.copyto(given, 0, where=gaps)
+            cells[part] = self._guess(given, gaps)
+        return cells
 
     def projection(self, column: int) -> tuple[np.ndarray, np.ndarray]:
-        """A matrix from completed cells to the space for this column, and the cost of a gap in each cell.
+        """A matrix from completed cells to the space for this column, and the cost of a gap in each column.
 
         The last coordinate is left at 0, for those costs.
         """
@@ -72,7 +71,8 @@ class GapSpace:
         matrix = np.zeros((len(own), len(kept) + slopes.shape[1] + 1))
         matrix[kept, np.arange(len(kept))] = np.sqrt(weights[kept])
         matrix[:, len(kept) : -1] = slopes * np.sqrt(_GUESS_WEIGHT / variances[own].sum())
-        return matrix.astype(np.float32), ((matrix**2).sum(axis=1) * self._doubt).astype(np.float32)
+        costs = np.bincount(self._owners, (matrix**2).sum(axis=1) * self._doubt)
+        return matrix.astype(np.float32), costs.astype(np.float32)
 
     def _guess(self, cells: np.ndarray, gaps: np.ndarray) -> np.ndarray:
         """Move each row's gaps toward their expected values, by conjugate gradients on all rows at once."""

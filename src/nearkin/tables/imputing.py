@@ -109,7 +109,7 @@ class Imputer:
         source = self.layout.source(data)
         columns = self.donors.read(source)
         holed = [at for at in self.layout.order_of(columns) if columns[at].missing.any()]
-        cells = self._space.complete(columns)[0] if holed else np.empty(0)
+        cells = self._space.complete(columns) if holed else np.empty(0)
         filled = {}
         with progress.stage("Filling columns", len(holed)) as advance:
             for at in holed:
@@ -126,10 +126,10 @@ class Imputer:
 
     @cached_property
     def _completed(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The donors' cells, which donors have gaps, and where those are."""
-        cells, gaps = self._space.complete(self.donors.inputs)
-        holed = np.flatnonzero(gaps.any(axis=1))
-        return cells, holed, gaps[holed]
+        """The donors' cells, which donors have gaps, and in which columns."""
+        gaps = np.array([column.missing for column in self.donors.inputs])
+        holed = np.flatnonzero(gaps.any(axis=0))
+        return self._space.complete(self.donors.inputs), holed, gaps.T[holed]
 
     @cached_property
     def _steps(self) -> list[float]:
@@ -164,7 +164,7 @@ class Imputer:
         asked, copies = sample(np.arange(len(donors)), min(_TUNING_ROWS, len(donors) // 3)), np.ones(len(donors))
         copies[asked] = 0
         columns: Sequence[Column] = [column.take(donors[asked]) for column in self.donors.inputs]
-        queries = self._space.complete(columns, hidden=at)[0] @ matrix
+        queries = self._space.complete(columns, hidden=at) @ matrix
         others = self._electorate(vectors, copies)
         return Vote(*validation_curve(others, target, queries, columns[at].values, _LARGEST_K, _WEIGHTINGS).best())
 

@@ -38,8 +38,8 @@ class Keeper:
     def assessed(self) -> State:
         with lock_of(self):
             state = self.state()
-            if callable(state.findings):
-                self.settled = replace(state, findings=state.assessment)
+            if state.findings is not (assessment := state.assessment):
+                self.settled = replace(state, findings=assessment)
             return self.settled
 
     def panel(self) -> Panel:
@@ -62,13 +62,13 @@ class Keeper:
 
     def add(self, more: Rows, labels: Labels, next_number: int) -> None:
         """`labels` are the known classes, and then any that `more` brings."""
-        self.settled = replace(self.settled, next_number=next_number, findings=self.settled.assessment)
+        self.settled = replace(self.settled, next_number=next_number)
         self._waiting.append(more)
         if labels != self.settled.labels or len(self._waiting) >= _MOST_WAITING:  # the next rows need the new classes
             self._admit(labels)
 
     def keep(self, kept: np.ndarray) -> None:
-        """Forget the rows that a mask leaves out."""
+        """Forget the rows that a mask leaves out. An assessment that is yet to come would need them."""
         before, positions = self.assessed(), np.flatnonzero(kept)
         rows, found = before.rows.only(positions), before.assessment
         removed = found.summary.removed + len(kept) - len(rows)
@@ -86,7 +86,7 @@ class Keeper:
             self._panel = panel
 
     def _admit(self, labels: Labels) -> None:
-        before, summary = self.settled, self.settled.assessment.summary
+        before, summary = self.settled, self.settled.findings.summary
         rows, new = before.rows.followed_by(self._waiting), slice(len(before.rows), None)
         if labels == before.labels:
             classes = {name: summary.classes[name] + n for name, n in class_counts(rows.answers.take(new)).items()}
@@ -96,7 +96,7 @@ class Keeper:
         added = [column.take(new) for column in rows.inputs]
         distance = before.distance.following(before.rows.inputs, rows.inputs).extended(added)
         summary = replace(summary, rows=len(rows), classes=classes, added=summary.added + len(added[0]))
-        found = replace(before.assessment, summary=summary)
+        found = replace(before.findings, summary=summary)
         after = replace(before, rows=rows, labels=labels, distance=distance, findings=found)
         panel = self._settle(after, self._extents and self._extents.including(added))
         if panel and panel.add(distance, rows, rows.weights[new] / after.weight_unit):

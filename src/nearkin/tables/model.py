@@ -68,7 +68,7 @@ class TableModel:
 
     def save(self, path: storage.PathLike) -> None:
         state = self.assessed
-        added = state.assessment.summary.added
+        added = state.findings.summary.added
         saved = (replace(state, rows=state.rows.with_distinct_ids()) if added else state).to_saved()
         storage.save(path, saved.kind, saved.settings, saved.arrays)
 

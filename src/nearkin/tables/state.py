@@ -1,6 +1,6 @@
 """Everything that a fitted table model is, and its form in a model file."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -9,6 +9,7 @@ import numpy as np
 from nearkin.reading import Column, Record
 from nearkin.reading.column import CODED_KINDS
 from nearkin.storage import Saved, require
+from nearkin.tables.assessing import Assessment, Assessor
 from nearkin.tables.certainty import Intervals
 from nearkin.tables.distances import Distance, distance_from_saved
 from nearkin.tables.layout import Layout
@@ -26,18 +27,8 @@ Arrays = dict[str, np.ndarray]
 
 
 @dataclass(frozen=True, eq=False)
-class Assessment:
-    """What held-out rows say about a fit. A query further than `reach` from every row is unusual."""
-
-    reach: float
-    intervals: Intervals
-    outcomes: Outcomes
-    summary: Summary
-
-
-@dataclass(frozen=True, eq=False)
 class State:
-    """A row of weight `weight_unit` counts as one voter. After a fit, `findings` is the function that assesses it."""
+    """A row of weight `weight_unit` counts as one voter."""
 
     settings: Settings
     layout: Layout
@@ -47,12 +38,12 @@ class State:
     weight_unit: float
     distance: Distance
     vote: Vote
-    findings: "Assessment | Callable[[State], Assessment]"
+    findings: Assessment | Assessor
 
     @property
     def assessment(self) -> Assessment:
-        """`Keeper.assessed` gives a state that keeps it."""
-        return self.findings if isinstance(self.findings, Assessment) else self.findings(self)
+        """Worked out each time, until `Keeper.assessed` has kept it."""
+        return self.findings if isinstance(self.findings, Assessment) else self.findings.assess(self.settings)
 
     def to_saved(self) -> Saved:
         (rows, row_arrays), found = rows_state(self.rows), self.assessment

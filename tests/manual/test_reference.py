@@ -17,7 +17,7 @@ PAGE = (ROOT / "docs" / "reference.md").read_text()
 SECTIONS = dict(section.split("\n", 1) for section in PAGE.split("\n## ")[1:])
 # The package's own plumbing, and what scikit-learn gives every estimator.
 UNLISTED = re.compile(
-    r"_.*|from_saved|from_json|without_quoted_cells|take|deferred_vectors|model_|imputer_"
+    r"_.*|from_saved|from_json|without_quoted_cells|take|deferred_vectors|first_twins|model_|imputer_"
     r"|[gs]et_params|get_metadata_routing|set_\w+_request"
 )
 ERRORS = [name for name, value in vars(errors).items() if inspect.isclass(value)]

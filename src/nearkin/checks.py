@@ -21,6 +21,12 @@ def checked_count(name: str, value: Any, otherwise: str = "") -> int:
     return int(value)
 
 
+def refuse_mask_of_numbers(numbers: Any, rows: int, remedy: str) -> None:
+    """A 0 or a 1 for every row is a mask. Read as row numbers, it would name the first two rows."""
+    if len(numbers) >= max(3, rows) and numbers.min() >= 0 and numbers.max() <= 1:
+        raise InputError(f"Expected row numbers, but these are a 0 or a 1 for every row. For a mask, {remedy}.")
+
+
 def checked_k(value: Any) -> int | str:
     """A number of neighbours, or "auto"."""
     return value if isinstance(value, str) and value == "auto" else checked_count("n_neighbors", value, " or 'auto'")

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import polars as pl
 import pytest
+import xlsxwriter
 
 NEARKIN = [sys.executable, "-m", "nearkin"]
 HOSTILE = "\x1b]0;owned\x07\x9b2J[/bold][link=x]:smile:"
@@ -153,3 +154,20 @@ compiling()
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.returncode == 130 and done.stderr in ("Stopped.\n", "")
+
+
+def test_overwriting_an_input_loses_no_other_sheet(run):
+    pets = pl.read_csv("pets.csv")
+    with xlsxwriter.Workbook("book.xlsx") as book:
+        for year in "2023", "2024":
+            pets.write_excel(book, year)
+    before = Path("book.xlsx").read_bytes()
+    assert "other sheets" in run("impute", "book.xlsx", "-o", "book.xlsx", "--overwrite", status=1).stderr
+    assert Path("book.xlsx").read_bytes() == before
+    pets.write_excel("sheet.xlsx")
+    assert "wrote sheet.xlsx" in run("impute", "sheet.xlsx", "-o", "sheet.xlsx", "--overwrite", "--keep", "tag").stderr
+
+
+def test_a_file_with_only_a_header_is_named(run):
+    Path("none.csv").write_text("height,animal\n")
+    assert "none.csv has a header and no rows" in run("fit", "none.csv", "-t", "animal", status=1).stderr

@@ -1,6 +1,9 @@
 """Bad input gets one clear error, which says where the fault is."""
 
 import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from scipy import sparse
 
@@ -173,3 +176,23 @@ def test_a_path_that_holds_no_vectors(tmp_path, contents):
 def test_a_spread_too_small_to_estimate(metric):
     with pytest.raises(InputError, match="Column 1 of the data varies too little"):
         Index([[0, 1e-170], [1, 3e-170], [5, 2e-170]], metric)
+
+
+def test_a_mask_of_numbers_is_not_taken_for_row_numbers():
+    index = Index([[0.0], [1.0], [2.0], [3.0]])
+    with pytest.raises(InputError, match=r"astype\(bool\)"):
+        index.search([[3]], 1, allowed=[0, 0, 1, 1])
+    for mask in [0, 0, 1, 1], [False, False, True, True]:
+        with pytest.raises(InputError, match="flatnonzero"):
+            index.remove(mask)
+    assert len(index) == 4 and index.search([[3]], 1, allowed=[0, 1])[1].tolist() == [[1]]
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame, pa.table])
+def test_a_frames_columns_must_keep_their_order(frame):
+    cells = {"a": [0.0, 5, 9], "b": [9.0, 5, 0]}
+    index = Index(frame(cells))
+    for method in (lambda rows: index.search(rows, 1)), index.add:
+        with pytest.raises(InputError, match="another order"):
+            method(frame(dict(reversed(cells.items()))))
+    assert index.search(frame(cells), 1)[1].ravel().tolist() == [0, 1, 2]

@@ -18,6 +18,7 @@ from nearkin.report.wording import named
 @options.as_json
 @options.neighbours("Rows to fill from.")
 @options.choosing_columns
+@options.keep
 @options.file_options
 @options.computing
 def impute(
@@ -25,7 +26,8 @@ def impute(
 ) -> None:
     """Fill a table's gaps from the nearest rows, and change no other cell.
 
-    The result is CSV on standard output, unless you name a file.
+    The result is CSV on standard output, unless you name a file. `nearkin fit` takes gaps as they are. If you fill them
+    for another model, --ignore the column that it will predict, or the fills give that away.
 
     \b
     Examples:
@@ -39,7 +41,7 @@ def impute(
     check_table_output(output, as_json)
     check_outputs([output], [table], overwrite)
     source = read_source(table, files)
-    given |= {name: options.columns(source, given[name]) for name in ("ignore", "categorical")}
+    given |= {name: options.columns(source, given[name]) for name in ("ignore", "categorical", "keep")}
     filled = Imputer.fit(source, **given).fill(source)
     write_table([filled.table], output, verbatim=verbatim, header=source.named, maybe_numbers=text_columns(source))
     notes = [*source.notes, *filled.notes]

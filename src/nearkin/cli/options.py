@@ -142,12 +142,13 @@ choosing_columns = together(
     names("--ignore", "ignore", "Columns to leave out, such as those not known when you predict."),
     names("--categorical", "categorical", "Columns to treat as categories, though they hold numbers."),
 )
+keep = names("--keep", "keep", "Columns to use, though they look like ids.")
 measuring = together(
     click.option("--scaling", metavar="NAME", help="standard, minmax, robust or none."),
     click.option("--p", "p", type=float, metavar="POWER", help="The power of the minkowski distance."),
     click.option("--column-weight", multiple=True, metavar="COLUMN=W", help="How much a column counts. Repeatable."),
     names("--id-column", "id_columns", "Columns that only label rows.  [default: detected]"),
-    names("--keep", "keep", "Columns to use, though they look like ids."),
+    keep,
 )
 
 

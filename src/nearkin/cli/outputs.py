@@ -1,6 +1,8 @@
 """Refuse a result that cannot go where it is sent, before the work is done."""
 
 import os
+import re
+import zipfile
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -23,8 +25,11 @@ def check_outputs(outputs: Iterable[str | None], inputs: Iterable[str | None], o
             raise InputError(f"Cannot write {path}, which is a folder. Name a file.")
         if not path.parent.is_dir():
             raise InputError(f"Cannot write {path}: there is no folder {path.parent}.")
-        if not overwrite and path.is_file() and any(_is_part_of(path, place) for place in inputs):
-            raise InputError(f"{path} is an input of this command. Choose another name, or add --overwrite.")
+        if path.is_file() and any(_is_part_of(path, place) for place in inputs):
+            if _has_several_sheets(path):
+                raise InputError(f"{path} is an input, and its other sheets would be lost. Choose another name.")
+            if not overwrite:
+                raise InputError(f"{path} is an input of this command. Choose another name, or add --overwrite.")
 
 
 def check_model_output(output: str | None) -> None:
@@ -44,6 +49,12 @@ def _is_part_of(path: Path, place: str) -> bool:
         read = os.stat(0 if place == "-" else os.path.expanduser(place))
         folders = path.resolve().parents if path.suffix == ".parquet" else ()
         return any(os.path.samestat(read, written.stat()) for written in (path, *folders))
+    return False
+
+
+def _has_several_sheets(path: Path) -> bool:
+    with suppress(OSError, zipfile.BadZipFile), zipfile.ZipFile(path) as workbook:
+        return sum(bool(re.fullmatch(r"xl/\w+sheets/[^/]+", name)) for name in workbook.namelist()) > 1
     return False
 
 

@@ -157,6 +157,7 @@ def _prepare(source: str, from_model: bool, save: str | None, given: dict[str, A
             model.add_titles(titles)
         if save:
             model.save(save)
+            terminal.tell(f"Saved {save}.")
     return model
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from narwhals.dependencies import is_pandas_dataframe
+from narwhals.dependencies import is_pandas_dataframe, is_pandas_index
 from sklearn.base import ClassifierMixin, RegressorMixin
 
 from nearkin import storage
@@ -36,6 +36,7 @@ class _TablePredictor(TakesTables):
     time: Any = None
 
     _task: ClassVar[str]
+    _index_misleads = False  # whether a pandas index that came with the rows differs from their numbers
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn from a table. `y` and `sample_weight` hold a value per row, or name the column of `X` that does."""
@@ -49,12 +50,18 @@ class _TablePredictor(TakesTables):
         model = TableModel.fit(self._source(X), name, settings, y=values, sample_weight=sample_weight)
         model.prepare()  # so that a device that is not there, or the like, is an error now
         self._adopt(model)
-        for note in model.cautions:
+        self._index_misleads = not _is_numbered_from(0, X)
+        for note in model.state.findings.summary.cautions:
             warn(_for_python(note))
         return self
 
     def remove(self, rows: Any = (), *, ids: Any = (), id_column: str | None = None) -> Self:
         """Forget rows, by the numbers that `explain` shows or by their ids. The others keep their numbers."""
+        if self._index_misleads and is_pandas_index(rows) and rows.dtype.kind in "iu":
+            raise InputError(
+                "Rows are numbered by their positions, which the fitted frame's index did not follow. "
+                "Pass frame.index.get_indexer(labels), or the numbers that explain shows as a list."
+            )
         self._fitted.remove(rows, ids, id_column)
         return self
 
@@ -142,7 +149,10 @@ class _TablePredictor(TakesTables):
     def _partial_fit(self, X: Any, y: Any, sample_weight: Any) -> Self:
         if not self.__sklearn_is_fitted__():
             return self.fit(X, y, sample_weight)
-        _warn_of(self.model_.add(self._asked(X), y=y, sample_weight=sample_weight).unreadable)
+        first = self.model_.next_number
+        added = self.model_.add(self._asked(X), y=y, sample_weight=sample_weight)
+        self._index_misleads |= not _is_numbered_from(first, X)
+        _warn_of(added.unreadable)
         return self
 
     def _answer(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -236,6 +246,10 @@ def _name_of(y: Any) -> str:
     """The name of a series, or of a frame's only column."""
     names = list(y.columns) if hasattr(type(y), "columns") else [getattr(y, "name", None)]
     return names[0] if len(names) == 1 and isinstance(names[0], str) and names[0] else "target"
+
+
+def _is_numbered_from(first: int, X: Any) -> bool:
+    return not is_pandas_dataframe(X) or np.array_equal(X.index, np.arange(first, first + len(X)))
 
 
 def _for_python(note: str) -> str:

@@ -10,6 +10,7 @@ from nearkin import storage
 from nearkin.estimators.checks import check_fitted, warn
 from nearkin.estimators.table_base import TakesTables
 from nearkin.reading import Source
+from nearkin.reading.words import listed
 from nearkin.tables import Imputer
 from nearkin.tables.asking import is_one_row
 
@@ -24,8 +25,11 @@ class TableImputer(OneToOneFeatureMixin, TransformerMixin, TakesTables):
     """
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Keep the rows of `X` as donors."""
-        self._adopt(Imputer.fit(self._source(X), **self._settings()))
+        """Keep the rows of `X` as donors. A column that `y` names is ignored, or the fills would give it away."""
+        source, settings, target = self._source(X), self._settings(), getattr(y, "name", y)
+        if isinstance(target, str) and source.named and source.get(target) is not None:
+            settings["ignore"] = [*listed(self.ignore), target]
+        self._adopt(Imputer.fit(source, **settings))
         for note in self.notes_:
             warn(note)
         return self

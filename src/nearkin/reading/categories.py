@@ -11,13 +11,15 @@ from nearkin.reading.column import Column, Kind, Record
 from nearkin.reading.words import BLANKS, TRUTH, as_text, counted, label_key, meaning, quoted, tidy
 
 _TWO_LETTER_CODE = re.compile("[A-Z]{2}|[a-z]{2}")
+_REGION = re.compile("(?i)emea|emeia|apac|apj|japac|latam|lac|mea|mena|anz|dach|euw|eune")  # beside North America
 
 
 def learn_labels(cells: Cells, missing: tuple[str, ...], may_be_text: bool) -> Column:
     """Read a column as labels, and decide which of the coded kinds it is."""
     texts = _texts(cells)
     words = [text for text in set(texts) if text.casefold() not in BLANKS and text.casefold() != "na"]
-    record = Record(cells.name, "category", missing, keeps_na=_are_country_codes(words), keeps_case=_case_counts(words))
+    keeps_na = cells.holds == "category" or _are_places(words)  # whoever made a categorical column chose its labels
+    record = Record(cells.name, "category", missing, keeps_na=keeps_na, keeps_case=_case_counts(words))
     column = _code(cells, texts, record)
     kind = _kind(column.levels, may_be_text)
     return replace(column, kind=kind, record=replace(record, kind=kind))
@@ -37,13 +39,20 @@ def exact_labels(cells: Cells) -> Column:
     return Column(cells.name, "category", _recode(codes, texts, levels), tuple(levels), record)
 
 
+def cells_read_as_na(cells: Cells, column: Column) -> int:
+    """How many of the column's gaps were written `NA`, which could have been a label."""
+    codes, values = cells.distinct
+    written = [at for at, value in enumerate(values) if isinstance(value, str) and value.strip().casefold() == "na"]
+    return int(np.count_nonzero(np.isin(codes[column.missing], written))) if written else 0
+
+
 def _texts(cells: Cells) -> list[str]:
     return [tidy(as_text(value)) for value in cells.distinct[1]]
 
 
-def _are_country_codes(words: list[str]) -> bool:
+def _are_places(words: list[str]) -> bool:
     codes = [word for word in words if _TWO_LETTER_CODE.fullmatch(word) and word.casefold() != "no"]
-    return len(codes) >= max(1, len(words) / 2)
+    return len(codes) >= max(1, len(words) / 2) or any(_REGION.fullmatch(word) for word in words)
 
 
 def _case_counts(words: list[str]) -> bool:

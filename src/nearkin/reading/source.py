@@ -24,8 +24,8 @@ from nearkin.reading.words import as_text, counted, fold, name_key, quoted
 class Source:
     """A table's cells as they came, by column.
 
-    `options`, `separator`, `from_sheet` and `notes` come with a file. `first_batch` is the start of a file that is read
-    in batches, and decides how all of them are read.
+    `origin`, `options`, `separator`, `from_sheet` and `notes` come with a file. `first_batch` is the start of a file
+    that is read in batches, and decides how all of them are read.
     """
 
     columns: Mapping[str, Cells]
@@ -38,6 +38,7 @@ class Source:
     from_sheet: bool = False
     notes: tuple[str, ...] = ()
     first_batch: "Source | None" = None
+    origin: str | None = None
 
     @classmethod
     def of(cls, data: Any) -> "Source":

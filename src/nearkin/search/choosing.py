@@ -39,6 +39,7 @@ class Chooser:
         self._asked, self._calls, self._spent = 0, 0, 0.0
         self._review_at = _SETUP_COST if self._wanted == "auto" else 0
         self._tree_lost = False
+        self._queries = self._stock.data[:0]  # a few of the latest
         self._pair_cost = measuring_cost(self._stock.data.shape[1], self._stock.metric.cost, instructions.chosen())
 
     def engine_for(self, queries: np.ndarray, k: int, radii: np.ndarray, direct_cost: float) -> Engine:

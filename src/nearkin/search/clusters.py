@@ -20,7 +20,7 @@ from nearkin.search.screening import Batch, Screening
 from nearkin.search.stock import Stock, plain_stock
 from nearkin.threads import run, slices
 
-CLUSTERED_NORMS = {"squares": ("euclidean", 2), "gaps": ("manhattan", 1), "widest": ("chebyshev", np.inf)}
+CLUSTERED_NORMS = {"squares": "euclidean", "gaps": "manhattan", "widest": "chebyshev"}
 _NEAR_GROUPS = 6
 _FAR = 8
 _CELLS_PER_TASK = 1 << 17
@@ -41,7 +41,7 @@ class Clusters(Scan):
     ) -> None:
         """`count` groups, whose centres come from `rounds` of k-means on a sample, and have this `precision`."""
         self.count, self._rounds, self._precision = count, rounds, precision
-        self._formula, self._order = CLUSTERED_NORMS[stock.geometry.norm]
+        self._formula = CLUSTERED_NORMS[stock.geometry.norm]
         self._radii = np.full(count, -np.inf)
         super().__init__(stock, coding, fallback)
         self.most_queries = int(np.clip(min((1 << 19) // self.width, (1 << 21) // count), 120, 4096))
@@ -121,7 +121,8 @@ class Clusters(Scan):
             return
         self._visit_each(batch, everyone, self._needed(batch, everyone, near[:, 1:].copy(), near[:, 0]), True)
         # A row of any farther group is at least half the difference between the two centres' distances away.
-        least = (distances[:, -1] * (1 - 1e-9) - distances[:, 0]) / 2 / (self.width**0.5 if self._order > 2 else 1)
+        least = (distances[:, -1] * (1 - 1e-9) - distances[:, 0]) / 2
+        least /= self.width**0.5 if self._formula == "chebyshev" else 1
         unsettled = np.flatnonzero(least <= states["reach"] + states["margin"])
         rest = np.tile(np.arange(self.count), (len(unsettled), 1))
         np.put_along_axis(rest, near[unsettled], self.count, axis=1)

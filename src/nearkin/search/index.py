@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from nearkin import storage
+from nearkin.checks import refuse_mask_of_numbers
 from nearkin.errors import InputError, ModelFileError
 from nearkin.forks import lock_of
 from nearkin.kernels.measuring import NO_ROW, drop_own_rows
@@ -66,6 +67,8 @@ class Index:
     ([[1, 0]], [[1.0, 4.24]])
     """
 
+    _names: list[Any] | None = None  # of the columns, if they came in a frame
+
     def __init__(
         self,
         data: Any,
@@ -82,8 +85,9 @@ class Index:
         is_default = threads is None and recall is None and engine == "auto" and device == "cpu"
         self._settings = DEFAULTS if is_default else Settings(threads, recall, engine, device)
         is_array = type(data) is np.ndarray  # the usual case, for which every needless call shows in a small search
-        if not is_array and isinstance(data, str | os.PathLike):
-            data = inputs.open_vectors(Path(data))
+        if not is_array:
+            data = inputs.open_vectors(Path(data)) if isinstance(data, str | os.PathLike) else data
+            self._names = inputs.column_names(data)
         matrix, name = inputs.as_matrix(data, "data"), str(metric).lower()
         count, self.n_columns = matrix.shape
         if not (count and self.n_columns):
@@ -131,7 +135,7 @@ class Index:
         Rows that have to be fetched are compared a batch at a time, so some twins stay apart.
         """
         first = self._segments[0]
-        if not first.pinned and len(rows) == len(self) == len(first.data):
+        if len(self._segments) == 1 and not first.pinned and len(rows) == len(self) == len(first.data):
             return rows[leaders_of(first.data)]
         batches = (rows[part] for part in slices(len(rows), max(1, _CELLS_AT_ONCE // self.n_columns)))
         return np.concatenate([batch[leaders_of(np.ascontiguousarray(self.vectors(batch)))] for batch in batches])
@@ -198,6 +202,7 @@ class Index:
         """Forget the rows with these numbers. The others keep theirs."""
         with lock_of(self):
             numbers = np.sort(inputs.as_row_numbers(rows, self._issued))
+            refuse_mask_of_numbers(numbers, len(self), "pass numpy.flatnonzero(mask)")
             located = self._locate(numbers[np.diff(numbers, prepend=-1) > 0])  # np.unique is several times slower
             kept = [segment.without(places) if len(places) else segment for segment, _, places in located]
             self._segments = tidied(kept, self._engine_for)
@@ -274,6 +279,8 @@ class Index:
         is_array = type(values) is np.ndarray
         if not is_array and inputs.is_dask(values):
             values = values.compute()
+        if self._names and (names := inputs.column_names(values)) and _are_reordered(names, self._names):
+            raise InputError(f"The {what} have the index's columns in another order. Order them as {self._names}.")
         matrix = inputs.as_matrix(values, what, self.n_columns)
         if self._sparse != (not is_array and inputs.is_sparse(matrix)):
             matrix = inputs.to_sparse(matrix, what) if self._sparse else matrix.toarray()
@@ -290,6 +297,10 @@ class Index:
         if not found.all():
             raise InputError(f"Row {numbers[found.argmin()]} has already been removed.")
         return located
+
+
+def _are_reordered(names: list[Any], known: list[Any]) -> bool:
+    return names != known and set(names) == set(known)
 
 
 class _Search:

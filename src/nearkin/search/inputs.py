@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from nearkin.checks import refuse_mask_of_numbers
 from nearkin.errors import InputError
 from nearkin.forks import require_convertible
 from nearkin.kernels.checking import count_faults
@@ -73,6 +74,13 @@ def open_vectors(path: Path) -> np.ndarray:
         raise InputError(
             f"{path} cannot be read as a .npy file of numbers ({error}). Write it with numpy.save."
         ) from None
+
+
+def column_names(values: Any) -> list[Any] | None:
+    """A frame's."""
+    if hasattr(type(values), "column_names"):
+        return list(values.column_names)
+    return list(values.columns) if hasattr(type(values), "columns") else None
 
 
 def as_matrix(values: Any, what: str, columns: int | None = None) -> Any:
@@ -293,7 +301,8 @@ def as_row_numbers(rows: Any, issued: int) -> np.ndarray:
     numbers = np.atleast_1d(np.asarray(sorted(rows) if isinstance(rows, set | frozenset) else from_tensor(rows)))
     if numbers.ndim != 1 or (numbers.size and numbers.dtype.kind not in "iu"):
         raise InputError(
-            f"Row numbers must be a flat list of whole numbers, not {numbers.dtype} of shape {numbers.shape}."
+            f"Row numbers must be a flat list of whole numbers, not {numbers.dtype} of shape {numbers.shape}. "
+            "For a mask, pass numpy.flatnonzero(mask)."
         )
     unknown = numbers[(numbers < 0) | (numbers >= issued)]
     if len(unknown):
@@ -312,6 +321,7 @@ def as_allowed(allowed: Any, issued: int) -> np.ndarray | None:
                 f"`allowed` has the shape {np.shape(allowed)}, but needs one entry for each of {issued} rows."
             )
         return np.array(allowed)
-    mask = np.zeros(issued, bool)
-    mask[as_row_numbers(allowed, issued)] = True
+    mask, numbers = np.zeros(issued, bool), as_row_numbers(allowed, issued)
+    refuse_mask_of_numbers(numbers, issued, "use .astype(bool)")
+    mask[numbers] = True
     return mask

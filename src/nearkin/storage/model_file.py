@@ -50,7 +50,7 @@ def load(path: PathLike, build: Callable[[Saved], Model], *kinds: str) -> Model:
         with open(path, "rb") as file:
             saved = _read(file, path)
         if saved.kind not in kinds:
-            raise ModelFileError(f"{path} holds a model of kind {saved.kind!r}, but {' or '.join(kinds)} is needed.")
+            raise ModelFileError(f"{path} holds a model of kind {saved.kind!r}, not {' or '.join(map(repr, kinds))}.")
         return build(saved)
     except ModelFileError:
         raise

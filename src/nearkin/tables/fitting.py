@@ -23,11 +23,10 @@ from nearkin.tables.tuning import Choice, Tuner, vote_by_hand
 from nearkin.voting import check_enough_rows
 
 
-def fit(source: Source, target_name: str, layout: Layout, settings: Settings, weights: Any) -> tuple[State, list[str]]:
-    """The state, which is yet to be assessed, and its summary's cautions."""
+def fit(source: Source, target_name: str, layout: Layout, settings: Settings, sample_weight: Any) -> State:
     target, labels = learn_target(source, target_name, settings.task)
     _check_settings(source, target, settings)
-    weights = read_weights(source, settings, weights)
+    weights = read_weights(source, settings, sample_weight)
     used = usable_rows(target, weights)
     roles = assign_roles(source, settings, target)
     require_inputs(roles, len(source))
@@ -48,7 +47,7 @@ def fit(source: Source, target_name: str, layout: Layout, settings: Settings, we
     columns = describe_columns(roles, rows, bonds.one_of_each(order), split.time)
     draft = draft_summary(rows, distance.metric, vote, settings, columns, split, target)
     assessor = Assessor(draft, rows, weight_unit, distance, order, bonds, roles.weights, choice)
-    return State(settings, layout, rows, labels, len(source), weight_unit, distance, vote, assessor), draft.cautions
+    return State(settings, layout, rows, labels, len(source), weight_unit, distance, vote, assessor)
 
 
 def _tune(tuner: Tuner) -> tuple[Distance, Choice]:
@@ -71,6 +70,7 @@ def _check_settings(source: Source, target: Column, settings: Settings) -> None:
 
 def _usual_weight(weights: np.ndarray) -> float:
     """The mean, but for a few giants: beside those, it would take all the other rows to fill k places."""
+    weights = np.sort(weights)  # so that the order of the rows cannot reach the sum's last bit
     return float(np.minimum(weights, np.quantile(weights, 0.99, method="lower")).mean())
 
 

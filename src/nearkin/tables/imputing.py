@@ -55,8 +55,13 @@ class _Filler:
         target, k = self.target, self.vote.k
         answer: Any = target.winners if isinstance(target, Classes) else target.means
         parts = slices(len(cells), max(1, _CELLS_AT_ONCE // max(4 * k, target.n_columns)))
-        found = (self.electorate.neighbours(cells[part] @ self.matrix, k) for part in parts)
+        found = (self.electorate.neighbours(_projected(cells[part], self.matrix), k) for part in parts)
         return np.concatenate([answer(neighbours.votes(*self.vote)) for neighbours in found])
+
+
+def _projected(cells: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    """The last bits of a product depend on a row's position, and would part ties. Rounding takes them off."""
+    return (cells @ matrix.astype(float)).astype(np.float32)
 
 
 class Imputer:
@@ -164,7 +169,7 @@ class Imputer:
         asked, copies = sample(np.arange(len(donors)), min(_TUNING_ROWS, len(donors) // 3)), np.ones(len(donors))
         copies[asked] = 0
         columns: Sequence[Column] = [column.take(donors[asked]) for column in self.donors.inputs]
-        queries = self._space.complete(columns, hidden=at) @ matrix
+        queries = _projected(self._space.complete(columns, hidden=at), matrix)
         others = self._electorate(vectors, copies)
         return Vote(*validation_curve(others, target, queries, columns[at].values, _LARGEST_K, _WEIGHTINGS).best())
 

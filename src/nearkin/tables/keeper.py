@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from nearkin.forks import lock_of
+from nearkin.tables.assessing import Assessor
 from nearkin.tables.certainty import Extents
 from nearkin.tables.panel import Panel
 from nearkin.tables.rows import Rows
@@ -36,11 +37,12 @@ class Keeper:
             return self.settled
 
     def assessed(self) -> State:
-        with lock_of(self):
-            state = self.state()
-            if state.findings is not (assessment := state.assessment):
-                self.settled = replace(state, findings=assessment)
-            return self.settled
+        """The state, scored. Meanwhile, other threads can have the answers that need no score."""
+        if isinstance(findings := self.state().findings, Assessor):
+            with lock_of(findings):
+                if self.settled.findings is findings:
+                    self.settled = replace(self.settled, findings=self.settled.assessment)
+        return self.settled
 
     def panel(self) -> Panel:
         with lock_of(self):

@@ -49,6 +49,8 @@ class Layout:
 
 def nonempty_source(data: Any) -> Source:
     source = Source.of(data)
+    if source.origin and not len(source):
+        raise InputError(f"{source.origin} has a header and no rows. If that line is data, use --header-row 0.")
     if not len(source) or not source.names:
         lacking = "feature" if len(source) else "sample"  # in scikit-learn's words, which its callers look for
         shape = len(source), len(source.names)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from nearkin.checks import refuse_mask_of_numbers
 from nearkin.errors import InputError
 from nearkin.reading import Column
 from nearkin.reading.words import as_text, counted, listed, quoted
@@ -22,7 +23,9 @@ def locate(numbers: np.ndarray, columns: Sequence[Column], rows: Any, ids: Any, 
 def _numbered(numbers: np.ndarray, rows: list[Any]) -> np.ndarray:
     wanted = np.array(rows, None if rows else np.int64)
     if wanted.dtype.kind not in "iu" or wanted.ndim != 1:
-        raise InputError(f"Rows are named by their whole numbers or their ids, not by {quoted(rows)}.")
+        given = "a mask. Pass numpy.flatnonzero(mask)" if wanted.dtype == bool else quoted(rows)
+        raise InputError(f"Rows are named by their whole numbers or their ids, not by {given}.")
+    refuse_mask_of_numbers(wanted, len(numbers), "pass numpy.flatnonzero(mask)")
     if len(absent := wanted[~np.isin(wanted, numbers)]):
         others = f", nor {counted(len(absent) - 1, 'other')} of those given" if len(absent) > 1 else ""
         raise InputError(

@@ -24,7 +24,7 @@ from nearkin.tables.scores import Outcomes, decide
 from nearkin.tables.settings import Settings, check_threshold
 from nearkin.tables.state import KINDS, State
 from nearkin.tables.summary import Summary
-from nearkin.tables.target import Labels, decision_rule, label_array, read_target
+from nearkin.tables.target import Labels, check_same_kind, decision_rule, label_array, read_target
 from nearkin.voting import Voters
 
 
@@ -34,9 +34,8 @@ class TableModel:
     Where answers are needed, `y` holds them or names their column. By default that is the fitted target's.
     """
 
-    def __init__(self, state: State, cautions: Sequence[str] = ()) -> None:
-        """`cautions` are a new fit's notes for someone who reads no summary."""
-        self._keeper, self.cautions = Keeper(state), cautions
+    def __init__(self, state: State) -> None:
+        self._keeper = Keeper(state)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return TableModel, (self.assessed,)
@@ -55,7 +54,7 @@ class TableModel:
             while source.get(name) is not None:
                 name = f"target {name}"
             source = source.with_column(name, y)
-        return cls(*fitting.fit(source, name, layout, settings or Settings(), sample_weight))
+        return cls(fitting.fit(source, name, layout, settings or Settings(), sample_weight))
 
     @classmethod
     def load(cls, path: storage.PathLike, threads: int | None = None, device: str = "cpu") -> "TableModel":
@@ -90,6 +89,11 @@ class TableModel:
     @property
     def rows(self) -> Rows:
         return self.state.rows
+
+    @property
+    def next_number(self) -> int:
+        """Of the next row to be added."""
+        return self._keeper.settled.next_number
 
     @property
     def layouts(self) -> Sequence[Sequence[str]]:
@@ -193,6 +197,7 @@ class TableModel:
         """Let more rows vote. Nothing is learned or scored again."""
         state = self._keeper.settled
         source, target, labels, weights = self._read_labelled(state, data, y, sample_weight)
+        check_same_kind(state.labels, labels)
         columns, used = state.rows.read_apart(source), usable_rows(target, weights)
         ids = tuple(read_ids(source, column.name) for column in state.rows.ids)
         more = Rows(tuple(columns), ids, target, weights, state.next_number + np.arange(len(source)))

@@ -28,7 +28,7 @@ def content_order(keys: Iterable[np.ndarray], count: int) -> np.ndarray:
 
 
 def stable_order(values: np.ndarray) -> np.ndarray:
-    """As a stable argsort, with gaps last. NumPy's own is several times slower than its plain sort of numbers."""
+    """As a stable argsort, with NaN last. NumPy's own is several times slower than its plain sort of numbers."""
     bits = len(values).bit_length()
     return np.sort(_ranks(_comparable(values), 1 << 62 - bits) << bits | np.arange(len(values))) & (1 << bits) - 1
 

@@ -82,8 +82,8 @@ def choose_split(source: Source, roles: Roles, rows: Rows, settings: Settings) -
         description += f", with those of each {name!r} kept together"
     elif (units := _find_copies(rows.inputs)) is not None:
         description += ", with copies kept together"
-        repeats = counted(len(units) - int(units.max()) - 1, "row")
-        notes.append(f"{repeats} with the same inputs as another stayed on its side of every split.")
+        repeats = counted(len(units) - int(units.max()) - 1, "repeat")
+        notes.append(f"Every split kept together the rows with the same inputs ({repeats}).")
     return Split(Bonds.of(units, time), description, time.name if time else None, notes)
 
 

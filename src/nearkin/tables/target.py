@@ -8,7 +8,8 @@ import numpy as np
 
 from nearkin.errors import InputError
 from nearkin.reading import Column, Record, Source, apply_records, learn_columns
-from nearkin.reading.words import as_text, quoted
+from nearkin.reading.categories import cells_read_as_na
+from nearkin.reading.words import as_text, counted, quoted
 
 MOST_CLASSES = 1000
 _LARGEST_VALUE = 1e100
@@ -31,6 +32,8 @@ def learn_target(source: Source, name: str, task: str | None) -> tuple[Column, L
         raise InputError(f"The target {name!r} is empty, so there is nothing to learn from.")
     if column.kind in ("datetime", "time"):
         raise InputError(f"The target {name!r} holds dates or times. Turn them into a number, such as days elapsed.")
+    if column.coded and (cells := cells_read_as_na(source.cells(name), column)):
+        column = replace(column, notes=(*column.notes, f"NA counts as missing ({counted(cells, 'cell')})"))
     if column.coded or (task is None and len(np.unique(column.values[~column.missing])) == 2):
         column, labels = _as_classes(source, column)
         _check_classes(name, labels)
@@ -52,6 +55,15 @@ def read_target(source: Source, known: Column, labels: Labels) -> tuple[Column, 
     labels += tuple(by_level[level] for level in merged.levels[len(labels) :])
     _check_classes(known.name, labels)
     return merged, labels
+
+
+def check_same_kind(known: Labels, labels: Labels) -> None:
+    """One class of text among numbers would turn every later prediction into text."""
+    if known and not isinstance(known[0], str) and (texts := [label for label in labels if isinstance(label, str)]):
+        raise InputError(
+            f"The model's classes are {quoted(known, 10)}, so {quoted(texts)} cannot join them as text. "
+            "Correct those rows, or fit again on all the rows."
+        )
 
 
 def sorted_classes(column: Column, labels: Labels) -> tuple[Column, Labels]:

@@ -73,7 +73,7 @@ def _batches(place: Place, options: FileOptions, layouts: Layouts, in_batches: b
     require_polars("Reading a file")
     try:
         for batch in _by_format(place, options, layouts, in_batches):
-            yield replace(batch, options=options.reading)
+            yield replace(batch, options=options.reading, origin=_describe(place))
     except InputError as error:
         raise InputError(f"Cannot read {_describe(place)}. {error}") from None
     except OSError as error:

@@ -35,7 +35,7 @@ def packings(monkeypatch):
 
 @pytest.mark.parametrize("metric", ["euclidean", "manhattan", "cosine", "hamming", "jaccard"])
 def test_whole_sums_give_the_bits_of_floats(metric):
-    for columns in (BYTE_COLUMNS[0] - 1, BYTE_COLUMNS[0], 31, 32, 33, BYTE_COLUMNS[-1], BYTE_COLUMNS[-1] + 1):
+    for columns in (BYTE_COLUMNS[0] - 1, BYTE_COLUMNS[0], 31, 32, 33, 64, 65, BYTE_COLUMNS[-1], BYTE_COLUMNS[-1] + 1):
         data, queries = extremes(columns, 9)
         for stored, asked in [(data, queries), (data > 99, queries > 99), (data, queries > 99)]:
             index = Index(stored, metric, engine="plain")

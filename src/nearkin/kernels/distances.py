@@ -92,16 +92,31 @@ class Pairs(NamedTuple):
 
         Whole numbers add up exactly in any order, so this gives the bits of `sums` several times sooner.
         """
-        columns = self.query.size
+        totals, last = self._over_bytes(32, lambda x, y: dot_shorts(*factors(x.to(I16), y.to(I16))))
+        return joined([(total + more).fold() for total, more in zip(totals, last, strict=True)]).to(F64)
 
-        def add(read: Callable[[Memory], Value], totals: Sequence[Value]) -> list[Value]:
+    def whole_count(self, test: Callable[[Value, Value], Value]) -> Value:
+        """The same for the number of columns that pass test(x, y). In `BYTE_COLUMNS`, no lane counts past 255."""
+        totals, last = self._over_bytes(64, lambda x, y: test(x, y).to(I8))
+        counts = joined([more.differs(0).bits().apply("ctpop") for more in last]).to(I16)
+        [counts] = where_needed(
+            self.query.size > 64, [counts], lambda: [counts + joined([total.to(I16).fold() for total in totals])]
+        )
+        return counts.to(F64)
+
+    def _over_bytes(self, lanes: int, term: Callable[[Value, Value], Value]) -> tuple[list[Value], list[Value]]:
+        """For each row, the sum of the terms over all but the last vector of columns, and the terms of that one."""
+
+        def terms(read: Callable[[Memory], Value]) -> list[Value]:
             own = read(self.query)
-            return [total + dot_shorts(*factors(own, read(row))) for total, row in zip(totals, self.rows, strict=True)]
+            return [term(own, read(row)) for row in self.rows]
 
-        whole, zeros = (columns - 1) & -32, [columns.constant(0, I32, 16)] * len(self.rows)
-        totals = loop(0, whole, 32, zeros, lambda at, *totals: add(lambda line: line.load(at, 32).to(I16), totals))
-        totals = add(lambda line: line.load_bytes(whole, 32).to(I16), totals)
-        return joined([total.fold() for total in totals]).to(F64)
+        def add(at: Value, *totals: Value) -> list[Value]:
+            return [total + more for total, more in zip(totals, terms(lambda line: line.load(at, lanes)), strict=True)]
+
+        whole = (self.query.size - 1) & -lanes
+        last = terms(lambda line: line.load_bytes(whole, lanes))
+        return loop(0, whole, lanes, [each.like(0) for each in last], add), last
 
     def cells(self, column: Value | int) -> Value:
         return joined([row.load(column) for row in self.rows])
@@ -273,7 +288,7 @@ def haversine(pairs: Pairs, _: Value) -> Value:
 
 def hamming(pairs: Pairs, total_weight: Value) -> Value:
     if pairs.are_bytes:
-        return pairs.whole_sum(lambda x, y: (x.differs(y).to(I16), x.like(1))) / total_weight
+        return pairs.whole_count(Value.differs) / total_weight
     return pairs.sums(lambda x, y, w: x.differs(y).choose(w, 0)) / total_weight
 
 
@@ -282,8 +297,8 @@ def jaccard(pairs: Pairs, _: Value) -> Value:
         return (x.differs(0) ^ y.differs(0)).choose(w, 0), (x.differs(0) | y.differs(0)).choose(w, 0)
 
     if pairs.are_bytes:
-        in_one = pairs.whole_sum(lambda x, y: (x.min(1) ^ y.min(1), x.like(1)))
-        in_either = pairs.whole_sum(lambda x, y: ((x | y).min(1), x.like(1)))
+        in_one = pairs.whole_count(lambda x, y: x.differs(0) ^ y.differs(0))
+        in_either = pairs.whole_count(lambda x, y: (x | y).differs(0))
     else:
         in_one, in_either = pairs.sums(sizes, count=2)
     return (in_either > 0).choose(in_one / in_either, 0)

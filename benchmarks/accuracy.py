@@ -80,6 +80,8 @@ def measure_fold(model, table, y, train, test, classify):
     started = time.perf_counter()
     model.fit(table.iloc[train], y[train])
     found = {"fit seconds": time.perf_counter() - started}
+    if getattr(model, "summary_", None):  # which scores the fit
+        found["seconds to fit and score"] = time.perf_counter() - started
     new, truth = table.iloc[test], y[test]
     predicted = np.ravel(model.predict(new))
     if classify:

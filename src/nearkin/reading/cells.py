@@ -31,9 +31,9 @@ class Cells:
     @cached_property
     def holds(self) -> str:
         """What the container says that the cells are: number, datetime, boolean, category, or else text."""
-        if isinstance(self.data, np.ndarray):
+        if self._array is not None:
             kinds = dict.fromkeys("iufm", "number") | {"M": "datetime", "b": "boolean", "c": "complex"}
-            found = kinds.get(self.data.dtype.kind, "text")
+            found = kinds.get(self._array.dtype.kind, "text")
         else:
             kinds = {"Datetime": "datetime", "Date": "datetime", "Duration": "number", "Boolean": "boolean"}
             kinds |= {"Categorical": "category", "Enum": "category"}
@@ -57,8 +57,8 @@ class Cells:
         return values.astype(np.float64, copy=False)
 
     def original(self) -> np.ndarray:
-        if isinstance(self.data, np.ndarray):
-            return self.data
+        if self._array is not None:
+            return self._array
         too_wide = type(self.dtype).__name__ in ("Int128", "UInt128")
         return np.array(self.data.to_list(), object) if too_wide else self.data.to_numpy()
 
@@ -108,6 +108,15 @@ class Cells:
         values = series.cast(float, strict=False).to_numpy(writable=True)
         unread = ~np.isfinite(values)
         return values, np.flatnonzero(unread & series.is_not_null().to_numpy() if series.has_nulls() else unread)
+
+    @cached_property
+    def _array(self) -> np.ndarray | None:
+        """The cells, if NumPy holds them already. Asking narwhals takes longer than reading a short column."""
+        if isinstance(self.data, np.ndarray):
+            return self.data
+        native = self.data.to_native()
+        is_plain = isinstance(dtype := getattr(native, "dtype", None), np.dtype) and dtype.kind in "iuf"
+        return native.to_numpy() if is_plain else None
 
     @cached_property
     def _suits_polars(self) -> bool:

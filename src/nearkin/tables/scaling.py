@@ -23,8 +23,8 @@ def estimates(column: Column, copies: np.ndarray, scaling: str | None) -> tuple[
     low, median, high = _quartiles(values, copies)
     if scaling == "none":
         return 0.0, {"datetime": DAY, "time": 3600.0}.get(column.kind, 1.0), median * size  # days and hours
-    mean, span = np.average(values, weights=copies), values[-1] - values[0]
-    deviation = np.sqrt(np.average((values - mean) ** 2, weights=copies))
+    mean, span = (values * copies).sum() / copies.sum(), values[-1] - values[0]
+    deviation = np.sqrt(((values - mean) ** 2 * copies).sum() / copies.sum())
     choices = {"minmax": (values[0], span), "robust": (median, high - low or deviation), "standard": (mean, deviation)}
     centre, scale = choices[scaling or "standard"]
     return centre * size, min(float(scale) * float(size), 1e308) if span > 0 else 1.0, median * size

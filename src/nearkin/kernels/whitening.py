@@ -1,6 +1,7 @@
 """Moving rows into the space where Mahalanobis distance is Euclidean."""
 
 import math
+from functools import partial
 
 import numpy as np
 from numba import types
@@ -19,16 +20,16 @@ def _size(row: Memory, centre: Memory, sizes: Memory) -> Value:
 
 
 @emitted(types.void)
-def _turn(axes: Memory, columns: Value, first: Value, last: Value, rows: Memory) -> None:
+def _turn(axes: Memory, columns: Value, start: Value, stop: Value, rows: Memory) -> None:
     """In place, because no axis draws on the columns before its own."""
-    lines = [rows.line((first + at).min(last)) for at in range(_ROWS_AT_ONCE)]
 
-    def write(axis: Value) -> list[Value]:
+    def write(axis: Value, first: Value) -> list[Value]:
+        lines = [rows.line((first + at).min(stop - 1)) for at in range(_ROWS_AT_ONCE)]
         for line, along in zip(lines, along_axes(axes, axis, columns, [line.load for line in lines]), strict=True):
             line.store(axis, along)
         return []
 
-    loop(0, columns, AXES_AT_ONCE, [], write)
+    loop(0, columns, AXES_AT_ONCE, [], lambda axis: loop(start, stop, _ROWS_AT_ONCE, [], partial(write, axis)))
 
 
 @kernel(variant="any")
@@ -40,14 +41,15 @@ def whiten(
     It returns how many did.
     """
     team, strays = muster(crew), 0
-    for task in claimed(team, -(-len(data) // _ROWS_AT_ONCE)):
-        first, last = task * _ROWS_AT_ONCE, min(task * _ROWS_AT_ONCE + _ROWS_AT_ONCE, len(data))
+    size = _ROWS_AT_ONCE * min(len(data) // 96 + 1, 8)  # these rows share each few axes while they are cached
+    for task in claimed(team, -(-len(data) // size)):
+        first, last = task * size, min(task * size + size, len(data))
         for row in range(first, last):
             is_stray = not _size(data[row], centre, sizes) <= most
             strays += is_stray
             for column in range(len(centre)):
                 into[row, column] = math.nan if is_stray else data[row, column] - centre[column]
-        _turn(axes, len(centre), first, last - 1, into)
+        _turn(axes, len(centre), first, last, into)
     return disband(crew, team, strays)
 
 

@@ -15,6 +15,7 @@ from nearkin.search.crew import crew_for
 from nearkin.threads import slices
 
 _CELLS_PER_BLOCK = 1 << 21
+_ROWS_WORTH_A_MATRIX = 6000  # each block costs several passes over one
 
 
 class _Moments(NamedTuple):
@@ -25,7 +26,9 @@ class _Moments(NamedTuple):
 
 def spread(data: Any, pairwise: bool, threads: int | None = None) -> np.ndarray:
     """Each column's sample variance or, `pairwise`, their covariance matrix. A constant column has exactly 0."""
-    size, origin = max(1, _CELLS_PER_BLOCK // data.shape[1]), np.array(data[0], float)
+    origin = np.array(data[0], float)
+    least = min(4 * len(origin), _ROWS_WORTH_A_MATRIX) if pairwise else 1
+    size = max(least, _CELLS_PER_BLOCK // len(origin))
     blocks = slices(len(data), size)
     if inputs.is_dask(data):
         from dask import delayed

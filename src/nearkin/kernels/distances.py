@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import types
 
-from nearkin.kernels.emitting import F64, I8, I16, I32, I64, Memory, Value, emitted, joined, loop, where_needed
+from nearkin.kernels.emitting import F64, I8, I16, I64, Memory, Value, emitted, joined, loop, where_needed
 from nearkin.kernels.globe import cosine_of_latitude, sine
 from nearkin.kernels.instructions import dot_shorts
 

@@ -100,7 +100,7 @@ def _scale(column: Column, most_dummies: int) -> np.ndarray:
     if column.coded:
         return np.argsort(-np.bincount(values), kind="stable")[:most_dummies]
     size = np.abs(values).max() or 1.0
-    values /= size
+    values = values / size
     return np.array([values.mean(), values.std() or 1.0]) * size
 
 

@@ -14,12 +14,12 @@ def estimates(column: Column, copies: np.ndarray, scaling: str | None) -> tuple[
     # Sorted, so that the order of the rows cannot reach a sum's last bit. Shrunk, so that squares cannot overflow.
     values, copies = column.values[present], copies[present]
     if copies.min() == copies.max():
-        values.sort()
+        values = np.sort(values)
     else:
         order = np.lexsort((copies, values))
         values, copies = values[order], copies[order]
     size = np.ldexp(0.5, np.frexp(max(-values[0], values[-1]))[1])
-    values /= size
+    values = values / size
     low, median, high = _quartiles(values, copies)
     if scaling == "none":
         return 0.0, {"datetime": DAY, "time": 3600.0}.get(column.kind, 1.0), median * size  # days and hours

@@ -86,7 +86,7 @@ class Approximate:
             return _Route(clusters.count)
         counted = np.ones(truth.rows.shape, bool)
         counted[:, 0] = (truth.distances[:, 0] > 0) | (k == 1)  # a row finding itself proves nothing
-        to_centres, groups = clusters.nearest_groups(clusters.embedded(sample), clusters.count)
+        to_centres, groups = clusters.nearest_groups(clusters.stock.embedding.of_queries(sample), clusters.count)
         places = np.take_along_axis(np.argsort(groups, axis=1), clusters.homes_of(truth.rows).astype(np.int64), axis=1)
         # A search judges lateness by a reach that is at least this, and so can only visit more.
         late = lateness(to_centres, clusters.stock.embedding.reach(truth.distances[:, -1]))

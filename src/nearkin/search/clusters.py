@@ -60,7 +60,7 @@ class Clusters(Scan):
         self._to_centres = Direct(plain_stock(centres, "euclidean", stock.threads))
         self._centres = np.pad(centres.astype(float), [(0, 0), (0, self.width - centres.shape[1])])
         self._ones = np.ones((1, self.width))
-        self._homes = self._find_homes(stock.data, stock.rows(np.arange(len(stock))))
+        self._homes = self._find_homes(len(stock), lambda block: stock.embed(np.arange(block.start, block.stop))[0])
         order, edges = _by_label(self._homes, self.count)
         return lambda group: order[edges[group] : edges[group + 1]], np.diff(edges), self._centres
 
@@ -83,19 +83,14 @@ class Clusters(Scan):
     def nearest_groups(self, vectors: np.ndarray, count: int) -> Answers:
         return self._to_centres.nearest(vectors[:, : self.stock.geometry.columns], count, no_limits(len(vectors)), None)
 
-    def _find_homes(self, data: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        """For these rows of any data, the group with the nearest centre."""
+    def _find_homes(self, count: int, embed: Callable[[slice], np.ndarray]) -> np.ndarray:
+        """For so many rows, which are embedded a block at a time, the group with the nearest centre."""
 
         def find_block(block: slice) -> np.ndarray:
-            own = data is self.stock.data
-            vectors = self.stock.embedding.embed(data, rows[block])[0] if own else self.embedded(data[rows[block]])
-            return self.nearest_groups(vectors, 1).rows[:, 0].astype(np.uint16)
+            return self.nearest_groups(embed(block), 1).rows[:, 0].astype(np.uint16)
 
-        blocks = slices(len(rows), max(256, min(1 << 13, _CELLS_PER_TASK // self.width)))
+        blocks = slices(count, max(256, min(1 << 13, _CELLS_PER_TASK // self.width)))
         return np.concatenate(run(find_block, blocks, self.stock.threads, "Grouping"))
-
-    def embedded(self, rows: np.ndarray) -> np.ndarray:
-        return self.stock.embedding.embed(rows.astype(float, order="C"), np.arange(len(rows)))[0]
 
     def homes_of(self, rows: np.ndarray) -> np.ndarray:
         return self._homes[rows if self.stock.members is None else np.searchsorted(self.stock.members, rows)]
@@ -108,7 +103,8 @@ class Clusters(Scan):
         full_anyway = (self.visits or 0) * self.most_queries > 64 * self.count
         if full_anyway or len(queries) <= 2 * self.most_queries:
             return super().visiting_order(queries)
-        return _by_label(self._find_homes(queries, np.arange(len(queries))), self.count)[0]
+        homes = self._find_homes(len(queries), lambda block: self.stock.embedding.of_queries(queries[block]))
+        return _by_label(homes, self.count)[0]
 
     def fill(self, batch: Batch) -> None:
         everyone, states = np.arange(len(batch.vectors)), batch.lists.states

@@ -45,6 +45,10 @@ class Embedding:
         embed_rows(data, rows, *geometry.sphere, self._centre, self._stretch, self._farthest, vectors, lengths)
         return vectors, lengths
 
+    def of_queries(self, queries: np.ndarray) -> np.ndarray:
+        """The vectors of all these, which may be of any type and layout."""
+        return self.embed(queries.astype(float, order="C"), np.arange(len(queries)))[0]
+
     def reach(self, radii: np.ndarray) -> np.ndarray:
         """How far apart two embedded rows can be, at most, when their reported distance is within the radius."""
         with np.errstate(over="ignore"):

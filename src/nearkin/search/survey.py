@@ -24,7 +24,7 @@ def survey(stock: Stock, queries: np.ndarray) -> Survey:
     norm, columns = stock.geometry.norm, stock.geometry.columns
     count = min(_MOST_ROWS, max(2, _MOST_CELLS // columns // _NEAR_SHARE) * _NEAR_SHARE)
     sample = stock.embed(sample_rows(len(stock), count))[0].astype(np.float32)
-    probes = stock.embedding.embed(queries.astype(float, order="C"), np.arange(len(queries)))[0]
+    probes = stock.embedding.of_queries(queries)
     direct = Direct(plain_stock(sample, CLUSTERED_NORMS[norm], stock.threads))
     distances, rows = direct.nearest(probes, 3 * len(sample) // 4 + 1, no_limits(len(probes)), None)
     rank = min(count // _NEAR_SHARE, distances.shape[1])

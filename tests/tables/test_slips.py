@@ -38,6 +38,8 @@ def test_a_pipeline_fills_no_gap_from_the_target(by_name):
     inputs = table.drop(columns="verdict")
     pd.testing.assert_frame_equal(pipeline[0].transform(inputs), TableImputer(3).fit_transform(inputs))
     assert len(pipeline.predict(inputs)) == 60
+    by_frame = TableImputer(3).fit(table, table[["verdict"]])
+    pd.testing.assert_frame_equal(by_frame.transform(inputs), pipeline[0].transform(inputs))
 
 
 @pytest.mark.parametrize("mask", [X.age > 40, (X.age > 40).astype(int)])

@@ -11,7 +11,7 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from nearkin import storage
 from nearkin.errors import InputError
 from nearkin.estimators.checks import check_fitted, warn, warn_of_column_vector
-from nearkin.estimators.table_base import TakesTables
+from nearkin.estimators.table_base import TakesTables, name_of
 from nearkin.reading import Source, build_frame
 from nearkin.reading.words import counted
 from nearkin.report import verdict, wording
@@ -46,7 +46,7 @@ class _TablePredictor(TakesTables):
             warn_of_column_vector(y)
         weight_column = sample_weight if isinstance(sample_weight, str) else None
         settings = Settings(task=self._task, weight_column=weight_column, **self._settings())
-        name, values = (y, None) if isinstance(y, str) else (_name_of(y), y)
+        name, values = (y, None) if isinstance(y, str) else (name_of(y) or "target", y)
         model = TableModel.fit(self._source(X), name, settings, y=values, sample_weight=sample_weight)
         model.prepare()  # so that a device that is not there, or the like, is an error now
         self._adopt(model)
@@ -240,12 +240,6 @@ class TableRegressor(RegressorMixin, _TablePredictor):
                 "Ask for less, or fit on more rows."
             )
         return interval
-
-
-def _name_of(y: Any) -> str:
-    """The name of a series, or of a frame's only column."""
-    names = list(y.columns) if hasattr(type(y), "columns") else [getattr(y, "name", None)]
-    return names[0] if len(names) == 1 and isinstance(names[0], str) and names[0] else "target"
 
 
 def _is_numbered_from(first: int, X: Any) -> bool:

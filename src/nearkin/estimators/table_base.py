@@ -76,3 +76,9 @@ class TakesTables(BaseEstimator):
         """An estimator that would be fitted as a saved one was."""
         estimator = cls().set_params(**{name: getattr(layout.options, name) or None for name in MODEL_OPTIONS})
         return estimator.set_params(**{name: getattr(settings, name) for name in estimator._settings()})
+
+
+def name_of(y: Any) -> str | None:
+    """The name of a series, or of a frame's only column."""
+    names = list(y.columns) if hasattr(type(y), "columns") else [getattr(y, "name", None)]
+    return names[0] if len(names) == 1 and isinstance(names[0], str) and names[0] else None

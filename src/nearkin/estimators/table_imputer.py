@@ -8,7 +8,7 @@ from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 
 from nearkin import storage
 from nearkin.estimators.checks import check_fitted, warn
-from nearkin.estimators.table_base import TakesTables
+from nearkin.estimators.table_base import TakesTables, name_of
 from nearkin.reading import Source
 from nearkin.reading.words import listed
 from nearkin.tables import Imputer
@@ -26,8 +26,8 @@ class TableImputer(OneToOneFeatureMixin, TransformerMixin, TakesTables):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Keep the rows of `X` as donors. A column that `y` names is ignored, or the fills would give it away."""
-        source, settings, target = self._source(X), self._settings(), getattr(y, "name", y)
-        if isinstance(target, str) and source.named and source.get(target) is not None:
+        source, settings, target = self._source(X), self._settings(), y if isinstance(y, str) else name_of(y)
+        if target and source.named and source.get(target) is not None:
             settings["ignore"] = [*listed(self.ignore), target]
         self._adopt(Imputer.fit(source, **settings))
         for note in self.notes_:

@@ -2,7 +2,6 @@
 
 import os
 import re
-import zipfile
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -53,6 +52,8 @@ def _is_part_of(path: Path, place: str) -> bool:
 
 
 def _has_several_sheets(path: Path) -> bool:
+    import zipfile
+
     with suppress(OSError, zipfile.BadZipFile), zipfile.ZipFile(path) as workbook:
         return sum(bool(re.fullmatch(r"xl/\w+sheets/[^/]+", name)) for name in workbook.namelist()) > 1
     return False

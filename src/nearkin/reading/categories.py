@@ -41,9 +41,8 @@ def exact_labels(cells: Cells) -> Column:
 
 def cells_read_as_na(cells: Cells, column: Column) -> int:
     """How many of the column's gaps were written `NA`, which could have been a label."""
-    codes, values = cells.distinct
-    written = [at for at, value in enumerate(values) if isinstance(value, str) and value.strip().casefold() == "na"]
-    return int(np.count_nonzero(np.isin(codes[column.missing], written))) if written else 0
+    written = [at for at, text in enumerate(_texts(cells)) if text.casefold() == "na"]
+    return int(np.count_nonzero(np.isin(cells.distinct[0][column.missing], written))) if written else 0
 
 
 def _texts(cells: Cells) -> list[str]:

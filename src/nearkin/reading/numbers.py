@@ -203,7 +203,7 @@ class Survey:
 def typical_size(values: np.ndarray) -> float | None:
     """The median size of the values that are not zero, to one digit."""
     sizes = np.abs(values[:: 1 + len(values) // 1000])
-    sizes = np.sort(sizes[(sizes > 0) & (sizes < 1e300)])  # np.median takes five times as long on so few
+    sizes = np.sort(sizes[(sizes > 0) & (sizes < 1e300)])  # np.median takes four times as long on so few
     return float(f"{(sizes[(len(sizes) - 1) // 2] + sizes[len(sizes) // 2]) / 2:.0e}") if len(sizes) else None
 
 

@@ -1,7 +1,8 @@
 """A geometry fitted to some data, for the engines that keep what they have embedded.
 
 It centres the rows on a sampled median and rescales them by a power of two, so that float32 holds their squares
-whatever the data's offset and unit.
+whatever the data's offset and unit. Rows with heavy tails are also turned, which errs by less than any engine allows
+for the rounding of a vector.
 """
 
 import math
@@ -9,6 +10,7 @@ import math
 import numpy as np
 
 from nearkin.kernels.embedding import FARTHEST, embed_rows
+from nearkin.kernels.mixing import MIXED_AT_ONCE, mix_columns
 from nearkin.search.engine import aligned
 from nearkin.search.geometry import Geometry
 from nearkin.search.sampling import SAMPLE_ROWS, sample_rows
@@ -17,6 +19,7 @@ from nearkin.search.sampling import SAMPLE_ROWS, sample_rows
 class Embedding:
     def __init__(self, geometry: Geometry, data: np.ndarray) -> None:
         self._geometry, self._farthest = geometry, np.inf
+        self._mixes = False
         self._centre, self._stretch, self._scale = np.zeros(geometry.columns), np.ones(geometry.columns), 1.0
         if not geometry.has_labels:
             self._fit(data, geometry.stretch)
@@ -24,13 +27,15 @@ class Embedding:
 
     def _fit(self, data: np.ndarray, stretch: np.ndarray) -> None:
         sample, lengths = self.embed(data, sample_rows(len(data), SAMPLE_ROWS))
-        sample = sample[lengths < np.inf]
-        if len(sample):
-            sample.sort(axis=0)
+        given = sample[lengths < np.inf]
+        if len(given):
+            sample = np.sort(given, axis=0)
             self._centre = sample[len(sample) // 2].copy()
             sizes = np.sort((np.abs(sample - self._centre) * stretch).max(axis=1))
             typical = sizes[(len(sizes) + sizes.searchsorted(0, "right")) // 2] if sizes[-1] else 1.0
             self._scale = 2.0 ** -min(max(math.frexp(typical)[1], -500), 500)
+            if self._geometry.norm == "squares":
+                self._mixes = _has_spikes((given - self._centre) * stretch, self._scale)
         self._stretch = stretch * self._scale
 
     def embed(self, data: np.ndarray, rows: np.ndarray, width: int | None = None) -> tuple[np.ndarray, np.ndarray]:
@@ -43,6 +48,8 @@ class Embedding:
             data, rows = geometry.prepare(data[rows], 1), np.arange(len(rows))
         vectors, lengths = aligned((len(rows), width or geometry.columns), float), np.empty(len(rows))
         embed_rows(data, rows, *geometry.sphere, self._centre, self._stretch, self._farthest, vectors, lengths)
+        if self._mixes:
+            mix_columns(vectors, geometry.columns)
         return vectors, lengths
 
     def of_queries(self, queries: np.ndarray) -> np.ndarray:
@@ -53,3 +60,12 @@ class Embedding:
         """How far apart two embedded rows can be, at most, when their reported distance is within the radius."""
         with np.errstate(over="ignore"):
             return (self._geometry.span(radii) + 1e-300) * (self._scale * (1 + 2.0**-30))
+
+
+def _has_spikes(sample: np.ndarray, scale: float) -> bool:
+    """Whether a usual row's largest cell, which sets the step of its bytes, is far above the others."""
+    if sample.shape[1] < 2 * MIXED_AT_ONCE or 2 * np.count_nonzero(sample) < sample.size:  # zeros round without error
+        return False
+    with np.errstate(over="ignore"):
+        squares = np.square(sample * scale)
+        return bool(np.mean(squares.max(axis=1) > 64 * squares.mean(axis=1)) > 0.5)

@@ -1,4 +1,4 @@
-# Everything is installed into .venv. Choose another interpreter with `make test PYTHON=python3.13`.
+# Everything is installed into .venv. Choose another interpreter with `make test PYTHON=python3.15`.
 PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := pytest -q -n auto --maxprocesses 8 --dist worksteal

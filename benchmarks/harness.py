@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-CORES = len(os.sched_getaffinity(0))
+CORES = os.process_cpu_count()
 
 
 @dataclass

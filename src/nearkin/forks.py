@@ -1,16 +1,13 @@
 """A forked child inherits its parent's locks and thread pools but not its threads, and would wait on them for ever."""
 
-from __future__ import annotations
-
 import importlib
 import os
 import re
 import sys
 import threading
-from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
 from functools import partial
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 from weakref import WeakKeyDictionary
 
 from nearkin.errors import UnavailableError
@@ -19,19 +16,6 @@ _POLARS_WORKER = re.compile(rb"polars-[0-9]|async-executor")
 _REMEDY = 'Start processes with multiprocessing.get_context("spawn"), or do this before the fork.'
 _polars_started = _polars_stranded = False
 _locks: WeakKeyDictionary[object, threading.RLock] = WeakKeyDictionary()
-
-if TYPE_CHECKING:
-    from functools import cached_property as cached_property
-else:
-
-    class cached_property:
-        """As in `functools`, less Python 3.11's lock. Threads that ask at once may each compute, and the first wins."""
-
-        def __init__(self, compute: Callable[[Any], Any]) -> None:
-            self._compute, self._name, self.__doc__ = compute, compute.__name__, compute.__doc__
-
-        def __get__(self, instance: Any, owner: type | None = None) -> Any:
-            return self if instance is None else instance.__dict__.setdefault(self._name, self._compute(instance))
 
 
 def lock_of(owner: object) -> threading.RLock:
@@ -65,7 +49,7 @@ def require_convertible(table: object) -> None:
 
 
 def _polars_has_workers() -> bool:
-    """Importing polars starts none. Only Linux lists threads, and only there is forking the usual way."""
+    """Importing polars starts none. Only Linux lists threads, and forking is rare elsewhere."""
     if not os.path.isdir("/proc/self/task"):
         return True
     for thread in os.listdir("/proc/self/task"):

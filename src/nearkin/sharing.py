@@ -4,12 +4,10 @@ import threading
 import weakref
 from collections.abc import Callable
 from functools import wraps
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from nearkin.errors import UnavailableError
 from nearkin.forks import at_fork
-
-Method = TypeVar("Method", bound=Callable[..., Any])
 
 
 class _Turns:
@@ -49,7 +47,7 @@ def _turns_of(model: object) -> _Turns:
     return turns
 
 
-def reads(method: Method) -> Method:
+def reads[Method: Callable[..., Any]](method: Method) -> Method:
     """Mark a method that must see the model as it was before a change or after it, and never half way."""
 
     @wraps(method)
@@ -69,7 +67,7 @@ def reads(method: Method) -> Method:
     return cast(Method, in_turn)
 
 
-def changes(method: Method) -> Method:
+def changes[Method: Callable[..., Any]](method: Method) -> Method:
     """Mark a method that alters the model. One that `reads` must not call it."""
 
     @wraps(method)

@@ -1,7 +1,5 @@
 """The thread pool that runs the serial, GIL-free kernels side by side."""
 
-from __future__ import annotations
-
 import ctypes
 import os
 import sys
@@ -10,14 +8,11 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from numbers import Integral
 from queue import SimpleQueue
-from typing import Any, TypeVar
+from typing import Any
 
 from nearkin import progress
 from nearkin.errors import InputError
 from nearkin.forks import at_fork
-
-Task = TypeVar("Task")
-Result = TypeVar("Result")
 
 _MOST_THREADS = 256
 _this_core = ctypes.PyDLL(None).sched_getcpu if sys.platform == "linux" else None
@@ -103,7 +98,7 @@ def thread_count(requested: int | None = None) -> int:
         raise InputError(f"The number of threads must be a whole number other than 0, not {requested!r}.")
     if requested is not None and requested > 0:
         return min(int(requested), _MOST_THREADS)
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = os.process_cpu_count() or 1
     limit = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
     if limit.isdecimal() and int(limit) > 0:
         cores = min(cores, int(limit))
@@ -131,12 +126,12 @@ def checkpoint() -> None:
         raise _AbandonedError
 
 
-def _after_checkpoint(work: Callable[[Task], Result], task: Task) -> Result:
+def _after_checkpoint[Task, Result](work: Callable[[Task], Result], task: Task) -> Result:
     checkpoint()
     return work(task)
 
 
-def run(
+def run[Task, Result](
     work: Callable[[Task], Result], tasks: Sequence[Task], threads: int | None = None, label: str | None = None
 ) -> list[Result]:
     """Call `work` on each task and return the results in order. With a label, it reports progress.

@@ -115,7 +115,7 @@ def test_a_second_caller_works_alone_and_leaves_the_first_job_pinned():
     [(None, "", 8), (None, "3", 3), (None, "1", 1), (1, "", 1), (2, "", 2), (-2, "", 7), (200, "", 32)],
 )
 def test_a_crew_keeps_to_the_number_of_threads(monkeypatch, fresh, requested, limit, seats):
-    monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(8)), raising=False)
+    monkeypatch.setattr(os, "process_cpu_count", lambda: 8)
     monkeypatch.setenv("OMP_NUM_THREADS", limit)
     assert seats_in(crew_for(1e9, requested)) == seats
 

@@ -182,7 +182,7 @@ def test_progress_counts_each_task_of_the_outer_run():
     ],
 )
 def test_the_number_of_threads(monkeypatch, requested, limit, expected):
-    monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(8)), raising=False)
+    monkeypatch.setattr(os, "process_cpu_count", lambda: 8)
     monkeypatch.setenv("OMP_NUM_THREADS", limit)
     assert thread_count(requested) == expected
 

@@ -1,6 +1,5 @@
 """Models in forked children and in scikit-learn's workers."""
 
-import re
 import subprocess
 import sys
 from pathlib import Path
@@ -119,10 +118,11 @@ in_a_child("imported", lambda: nearkin.Index)
 @needs_fork
 def test_a_child_waits_for_no_lock_that_another_thread_held():
     found = outcomes("""
+from functools import cached_property
 from nearkin import forks
 
 class Owner:
-    @forks.cached_property
+    @cached_property
     def answer(self):
         with forks.lock_of(self):
             return compute()
@@ -175,12 +175,6 @@ with on_compile(lambda: (compiling.set(), forking.wait())):
     in_a_child("compiling", lambda: double(2) == 4 and double(0.25) == 0.5)
 """)
     assert found == [("compiling", "right")]
-
-
-def test_no_cached_property_has_a_lock_for_a_child_to_inherit():
-    locking = re.compile(r"^from functools import .*cached_property", re.MULTILINE)
-    sources = Path(nearkin.__file__).parent.rglob("*.py")
-    assert [path.name for path in sources if locking.search(path.read_text("utf-8"))] == []
 
 
 @pytest.mark.parametrize(

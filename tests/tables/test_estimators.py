@@ -159,8 +159,6 @@ def fails_on_purpose(estimator):
 )
 @pytest.mark.filterwarnings("ignore")
 def test_scikit_learns_checks(estimator, check):
-    if "sample_weight_equivalence_on_sparse_data" in repr(check):
-        pytest.skip("scikit-learn 1.6 runs this on estimators whose tags refuse sparse input")
     check(estimator)
 
 

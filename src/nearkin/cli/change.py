@@ -25,7 +25,7 @@ _saving = options.together(
 
 
 @contextmanager
-def _changing(model_file: str, output: str | None) -> Iterator["TableModel"]:
+def _changing(model_file: str, output: str | None) -> Iterator[TableModel]:
     """Another change to the same file waits its turn, so that neither is lost."""
     from nearkin import storage
     from nearkin.tables import TableModel
@@ -120,7 +120,7 @@ def remove(
         say((f"Removed {counted(len(gone), 'row')}", "bold"), f". {_now_holds(model, output or model_file)}")
 
 
-def _listed_ids(model: "TableModel", listing: str, id_column: str | None) -> tuple[str | None, tuple[str, ...]]:
+def _listed_ids(model: TableModel, listing: str, id_column: str | None) -> tuple[str | None, tuple[str, ...]]:
     """The table's id column, or else every line of a bare list."""
     from nearkin.reading.files import FileOptions, read_source
 
@@ -133,5 +133,5 @@ def _listed_ids(model: "TableModel", listing: str, id_column: str | None) -> tup
     return id_column, (read_source(listing, FileOptions(header_row=0)) if source.named else source).labels(0).levels
 
 
-def _now_holds(model: "TableModel", path: str) -> str:
+def _now_holds(model: TableModel, path: str) -> str:
     return f"{path} now holds {model.summary.rows:,}."

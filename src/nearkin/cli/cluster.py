@@ -8,13 +8,13 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import cycle
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
 import nearkin
 from nearkin.errors import UnavailableError
-from nearkin.forks import cached_property
 
 if TYPE_CHECKING:
     from nearkin.reading import Source
@@ -67,8 +67,8 @@ def _check_machines(client: Any, address: str) -> None:
 
 
 def predicted(
-    client: Any, model: "TableModel", first: "Source", batches: Iterable["Source"], most_rows: int, rule: dict[str, Any]
-) -> Iterator[tuple["Source", "Predictions"]]:
+    client: Any, model: TableModel, first: Source, batches: Iterable[Source], most_rows: int, rule: dict[str, Any]
+) -> Iterator[tuple[Source, Predictions]]:
     """Pieces of the batches with their predictions, in order. Only a few are under way at once."""
     turns = [worker for worker, threads in client.nthreads().items() for _ in range(threads)]
     job = client.submit(_Job, model, _packed(first), rule, pure=False)  # unlike scattered data, it can be made again
@@ -84,7 +84,7 @@ def predicted(
         yield done, future.result()
 
 
-def _packed(source: "Source") -> "Source":
+def _packed(source: Source) -> Source:
     """Only the frame and how to read it need to travel."""
     return replace(source, columns={}, first_batch=None)
 
@@ -93,16 +93,16 @@ def _packed(source: "Source") -> "Source":
 class _Job:
     """What a worker keeps between pieces. The table's first batch decides how the cells of every piece are read."""
 
-    model: "TableModel"
-    packed_first: "Source"
+    model: TableModel
+    packed_first: Source
     rule: dict[str, Any]
 
     @cached_property
-    def _first(self) -> "Source":
+    def _first(self) -> Source:
         return self.packed_first.with_frame(self.packed_first.native)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _Job, (self.model, self.packed_first, self.rule)
 
-    def predict(self, piece: "Source") -> "Predictions":
+    def predict(self, piece: Source) -> Predictions:
         return self.model.predict(replace(piece.with_frame(piece.native), first_batch=self._first), **self.rule)

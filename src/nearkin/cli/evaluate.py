@@ -71,7 +71,7 @@ def evaluate(
     show_notes([*source.notes, *on_evaluation(result, model.summary.target)])
 
 
-def _show_confusion(score: "ClassScores") -> None:
+def _show_confusion(score: ClassScores) -> None:
     counts = dict(zip(score.classes, score.confusion, strict=True))
     if len(counts) > _MOST_CLASSES_IN_A_MATRIX:
         heading("Commonest mistakes (--json has the whole confusion matrix)")
@@ -87,7 +87,7 @@ def _show_confusion(score: "ClassScores") -> None:
     show_table(["true \\ predicted", *counts], rows, "l")
 
 
-def _show_probabilities(score: "ClassScores") -> None:
+def _show_probabilities(score: ClassScores) -> None:
     heading("Probabilities")
     if score.auc is not None:
         say((f"AUC {score.auc:.3f}", "bold"), ", where 0.5 is chance and 1 is a perfect ranking.", indent=2)

@@ -81,7 +81,7 @@ def explain(
             tell(f"These are the first {len(shown)} of {len(chosen):,} rows. Choose others with --row or --id.")
 
 
-def _chosen_rows(source: "Source", rows: list[int], ids: list[str], id_columns: list[str]) -> Any:
+def _chosen_rows(source: Source, rows: list[int], ids: list[str], id_columns: list[str]) -> Any:
     import numpy as np
 
     if not len(source):
@@ -106,12 +106,12 @@ def _by_query(columns: dict[str, Any]) -> dict[int, list[dict[str, Any]]]:
     return grouped
 
 
-def _own_ids(model: "TableModel", queries: "Source") -> list[dict[str, Any]]:
+def _own_ids(model: TableModel, queries: Source) -> list[dict[str, Any]]:
     ids = {column.name: queries.labels(column.name).to_numpy() for column in model.rows.ids if queries.get(column.name)}
     return precedents.records(ids) or [{}] * len(queries)
 
 
-def _as_data(model: "TableModel", queries: "Source", numbers: Any) -> list[dict[str, Any]]:
+def _as_data(model: TableModel, queries: Source, numbers: Any) -> list[dict[str, Any]]:
     answers, ids = precedents.records(model.predict(queries).columns()), _own_ids(model, queries)
     voters, columns = _by_query(model.explain(queries).columns()), _by_query(model.compare(queries))
     return [
@@ -120,7 +120,7 @@ def _as_data(model: "TableModel", queries: "Source", numbers: Any) -> list[dict[
     ]
 
 
-def _show(model: "TableModel", queries: "Source", numbers: Any, top: int) -> None:
+def _show(model: TableModel, queries: Source, numbers: Any, top: int) -> None:
     summary, answers, voters = model.summary, model.predict(queries), model.explain(queries)
     compared, ids = model.compare(queries, top), _own_ids(model, queries)
     order = list(summary.importances)

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from nearkin.reading import Source
 
 
-def _frame_of(columns: Mapping[str, Any]) -> "pl.DataFrame":
+def _frame_of(columns: Mapping[str, Any]) -> pl.DataFrame:
     """Arrays as a frame for `write_table`. Labels are text even when all are gaps, so that batches match."""
     import polars as pl
 
@@ -18,7 +18,7 @@ def _frame_of(columns: Mapping[str, Any]) -> "pl.DataFrame":
     return build_frame(columns, "polars").with_columns(pl.selectors.by_dtype(pl.Null).cast(pl.String))
 
 
-def frame_of_rows(columns: Mapping[str, Any]) -> "pl.DataFrame":
+def frame_of_rows(columns: Mapping[str, Any]) -> pl.DataFrame:
     """A model's rows, which it keeps as floats and moments, with whole numbers and dates as people write them."""
     import polars as pl
 
@@ -28,7 +28,7 @@ def frame_of_rows(columns: Mapping[str, Any]) -> "pl.DataFrame":
     return pl.DataFrame([series if series.name in ("distance", "weight") else narrowed(series) for series in frame])
 
 
-def beside(table: "pl.DataFrame", columns: Mapping[str, Any]) -> "pl.DataFrame":
+def beside(table: pl.DataFrame, columns: Mapping[str, Any]) -> pl.DataFrame:
     """A table with results after its columns. One of its own that has a result's name becomes `previous_...`."""
     renamed = {}
     for name in columns.keys() & table.columns:
@@ -38,6 +38,6 @@ def beside(table: "pl.DataFrame", columns: Mapping[str, Any]) -> "pl.DataFrame":
     return table.rename(renamed).hstack(_frame_of(columns))
 
 
-def text_columns(source: "Source") -> list[str]:
+def text_columns(source: Source) -> list[str]:
     """The columns that are text only because they came from a text file."""
     return source.names if source.separator else []

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from nearkin.recommend.ids import Ids
 
 
-def ids_in(texts: tuple[str, ...], known: "Ids") -> list[str]:
+def ids_in(texts: tuple[str, ...], known: Ids) -> list[str]:
     """Ids with commas between them, or in a file named after an @, unless that is how a known id is spelled."""
     ids = []
     for text in texts:
@@ -24,7 +24,7 @@ def ids_in(texts: tuple[str, ...], known: "Ids") -> list[str]:
     return [name.strip() for name in ids if name.strip()]
 
 
-def _ids_in_file(path: str, known: "Ids") -> list[str]:
+def _ids_in_file(path: str, known: Ids) -> list[str]:
     """One id a line, perhaps in quotes. Lines of a wider table would match nothing, and so exclude nothing."""
     from nearkin.reading.files.streams import byte_blocks, text_blocks
 
@@ -38,12 +38,12 @@ def _ids_in_file(path: str, known: "Ids") -> list[str]:
     return ids
 
 
-def with_rating(text: str, items: "Ids") -> str | tuple[str, str]:
+def with_rating(text: str, items: Ids) -> str | tuple[str, str]:
     item, _, rating = text.rpartition("=")
     return (item.strip(), rating) if item and text not in items else text
 
 
-def mention_strangers(listed: list[str], known: "Ids", outcome: str) -> None:
+def mention_strangers(listed: list[str], known: Ids, outcome: str) -> None:
     from nearkin.reading.words import quoted
 
     if strangers := [text for text in dict.fromkeys(listed) if text not in known]:

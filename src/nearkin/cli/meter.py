@@ -34,7 +34,7 @@ class Meter:
         self._last_line, self._last_told = "", time.monotonic()
         self._lock = threading.Lock()
 
-    def __enter__(self) -> "Meter":
+    def __enter__(self) -> Meter:
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 MOST_QUERIES_SHOWN = 10
 
 
-def nearest_lines(found: "Precedents", query: int, most: int) -> "Precedents":
+def nearest_lines(found: Precedents, query: int, most: int) -> Precedents:
     """The first few lines for one query."""
     lines = (found.query == query).nonzero()[0][:most]
     weight = None if found.weight is None else found.weight[lines]
@@ -24,7 +24,7 @@ def nearest_lines(found: "Precedents", query: int, most: int) -> "Precedents":
 
 
 def show_side_by_side(
-    near: "Precedents", query: int, target: str | None, own: Mapping[str, Any], order: Sequence[str] = ()
+    near: Precedents, query: int, target: str | None, own: Mapping[str, Any], order: Sequence[str] = ()
 ) -> None:
     """A line per column, with the cells that differ from the query's marked. `own` holds the query's ids."""
     lines: list[list[Cell]] = [

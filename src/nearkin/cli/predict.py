@@ -89,7 +89,7 @@ class _Tally:
     unreadable: Counter[str] = field(default_factory=Counter)
     notes: tuple[str, ...] = ()
 
-    def count(self, batch: "Source", predictions: "Predictions") -> None:
+    def count(self, batch: Source, predictions: Predictions) -> None:
         self.rows += len(batch)
         self.unusual += int(predictions.unusual.sum())
         self.unseen.update(predictions.unseen)
@@ -107,7 +107,7 @@ class _Tally:
             yield f"Wrote {counted(self.rows, 'prediction')} to {output}."
 
 
-def _answer(predicted: Iterable[tuple["Source", "Predictions"]], tally: _Tally) -> Iterator["pl.DataFrame"]:
+def _answer(predicted: Iterable[tuple[Source, Predictions]], tally: _Tally) -> Iterator[pl.DataFrame]:
     for batch, predictions in predicted:
         tally.count(batch, predictions)
         yield beside(batch.native, predictions.columns())

@@ -116,7 +116,7 @@ def recommend(
             _show_rows(rows, verbatim)
 
 
-def show_summary(model: "Recommender", as_json: bool) -> None:
+def show_summary(model: Recommender, as_json: bool) -> None:
     if as_json:
         terminal.show_json(model.summary_)
         return
@@ -130,7 +130,7 @@ def _is_model(source: str) -> bool:
     return source.endswith(".nearkin") or storage.is_model_file(source)
 
 
-def _prepare(source: str, from_model: bool, save: str | None, given: dict[str, Any]) -> "Recommender":
+def _prepare(source: str, from_model: bool, save: str | None, given: dict[str, Any]) -> Recommender:
     """Fit or load, then add, label and save."""
     from nearkin import storage
     from nearkin.reading.files import read_source
@@ -161,7 +161,7 @@ def _prepare(source: str, from_model: bool, save: str | None, given: dict[str, A
     return model
 
 
-def _answer(model: "Recommender", given: dict[str, Any]) -> Any:
+def _answer(model: Recommender, given: dict[str, Any]) -> Any:
     from nearkin.recommend.ids import Ids
 
     if given["similar_users"] is not None:

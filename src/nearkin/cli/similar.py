@@ -90,7 +90,7 @@ def _refuse_unused(given: dict[str, Any], used: tuple[str, ...], what: str) -> N
 
 def _search_rows(
     base: str, queries: str | None, rows: Any, ids: Any, top: int, files: Any, given: dict[str, Any]
-) -> tuple["Precedents", str | None]:
+) -> tuple[Precedents, str | None]:
     """The similar rows, and the name of their target if they have one."""
     from nearkin.reading.files import read_source
     from nearkin.storage import is_model_file
@@ -111,7 +111,7 @@ def _search_rows(
     return find_similar(source, asked, rows, ids, top, options.settings(source, given)), None
 
 
-def _as_columns(found: "Precedents", positions: Any, own: bool) -> dict[str, Any]:
+def _as_columns(found: Precedents, positions: Any, own: bool) -> dict[str, Any]:
     """`query` is a row's number in the file that it came from."""
     columns = found.columns(cells=True)
     if not own:
@@ -119,7 +119,7 @@ def _as_columns(found: "Precedents", positions: Any, own: bool) -> dict[str, Any
     return columns | {"query": found.known.numbers[found.query if positions is None else positions[found.query]]}
 
 
-def _show(found: "Precedents", positions: Any, target: str | None, top: int) -> None:
+def _show(found: Precedents, positions: Any, target: str | None, top: int) -> None:
     for at, position in enumerate(positions):
         if at:
             say()

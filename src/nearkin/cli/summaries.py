@@ -14,7 +14,7 @@ _MOST_CLASSES = 30
 _LEAST_INFLUENCE = 0.005  # less is shown as 0%
 
 
-def show_model(summary: "Summary", file_notes: Sequence[str] = ()) -> None:
+def show_model(summary: Summary, file_notes: Sequence[str] = ()) -> None:
     from nearkin.reading.words import counted
 
     classes = f" ({len(summary.classes):,} classes)" if len(summary.classes) > 1 else ""
@@ -42,7 +42,7 @@ def show_verdict(score: Any) -> None:
         _show_value_scores(score)
 
 
-def _show_class_scores(score: "ClassScores") -> None:
+def _show_class_scores(score: ClassScores) -> None:
     guess = f"against {percent(score.baseline_accuracy)} for always guessing {score.baseline_class!r}."
     say((f"Accuracy {percent(score.accuracy)}", "bold"), f", {guess}", indent=2)
     _warn_unless(score.accuracy > score.baseline_accuracy)
@@ -59,7 +59,7 @@ def _show_class_scores(score: "ClassScores") -> None:
         say((f"and {len(sizes) - len(shown):,} rarer classes, which --json lists", "dim"), indent=2)
 
 
-def _show_value_scores(score: "ValueScores") -> None:
+def _show_value_scores(score: ValueScores) -> None:
     guess = f"against {figure(score.baseline_rmse)} for always guessing the mean."
     say((f"Typical error (RMSE) {figure(score.rmse)}", "bold"), f", {guess}", indent=2)
     _warn_unless(score.rmse < score.baseline_rmse)
@@ -74,7 +74,7 @@ def _warn_unless(beats_guessing: bool) -> None:
         say(("By this measure, the model is no better than guessing.", "yellow"), indent=2)
 
 
-def _show_columns(summary: "Summary") -> None:
+def _show_columns(summary: Summary) -> None:
     ranked = sorted(summary.columns, key=lambda column: -(column.importance or 0))
     shown, hidden = ranked[:_MOST_COLUMNS], len(ranked) - _MOST_COLUMNS
     largest = max(summary.importances.values(), default=0) or 1
@@ -86,7 +86,7 @@ def _show_columns(summary: "Summary") -> None:
         _name_influential(summary)
 
 
-def _name_influential(summary: "Summary") -> None:
+def _name_influential(summary: Summary) -> None:
     first, *others = summary.influential
     *names, last = map(named, [first, *(name for name in others if summary.importances[name] >= _LEAST_INFLUENCE)])
     listed, which = (f"are {', '.join(names)} and {last}", "one of them") if names else (f"is {last}", "it")
@@ -95,7 +95,7 @@ def _name_influential(summary: "Summary") -> None:
     say(f"If {which} is not known when you predict, leave it out with --ignore.", indent=2)
 
 
-def _column_row(column: "ColumnSummary", largest: float) -> list[Any]:
+def _column_row(column: ColumnSummary, largest: float) -> list[Any]:
     kind = column_kind(column)
     missing = f"{column.missing:,}" if column.missing else ""
     if column.importance is None:

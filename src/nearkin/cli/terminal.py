@@ -88,7 +88,7 @@ def _console() -> Any:
     return Console(markup=False, emoji=False, highlight=False, width=width)
 
 
-def _text(cell: Cell) -> "Text":
+def _text(cell: Cell) -> Text:
     from rich.text import Text
 
     value, style = cell if isinstance(cell, tuple) else (cell, "")

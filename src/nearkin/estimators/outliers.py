@@ -18,7 +18,7 @@ from nearkin.estimators.searching import KNeighborsMixin
 def _needs_novelty(method: str, novelty: bool) -> Any:
     """Hide a method unless `novelty` has this value: training rows and new rows are scored differently."""
 
-    def check(model: "LocalOutlierFactor") -> bool:
+    def check(model: LocalOutlierFactor) -> bool:
         if model.novelty != novelty:
             raise AttributeError(f"{method} is not available when novelty={model.novelty}. Set novelty={novelty}.")
         return True

@@ -55,7 +55,7 @@ class Predictor(MultiOutputMixin, NeighborsBase):
             if not shared:
                 self._index.add(X)
             self._targets: list[Any] = with_more_targets()
-        except (KeyboardInterrupt, MemoryError):  # rows that are half in would send the kernels past their arrays
+        except KeyboardInterrupt, MemoryError:  # rows that are half in would send the kernels past their arrays
             del self._index
             raise
         self.n_samples_fit_ += X.shape[0]

@@ -206,4 +206,4 @@ def _graph(found: Found, mode: str, n_rows: int) -> Any:
 
 def _split(flat: NDArray, offsets: NDArray) -> NDArray:
     bounds = offsets.tolist()
-    return np.fromiter(map(flat.__getitem__, map(slice, bounds, bounds[1:])), object, len(bounds) - 1)
+    return np.fromiter(map(flat.__getitem__, map(slice, bounds[:-1], bounds[1:], strict=True)), object, len(bounds) - 1)

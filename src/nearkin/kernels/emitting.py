@@ -5,8 +5,6 @@ Numba vectorises a loop only when it may reorder it, and never picks a dot-produ
 Nothing is fused or reordered unless it asks, so floating-point results are the same on every CPU.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -282,7 +280,7 @@ def emitted(returns: Any) -> Callable[[Callable[..., Any]], Any]:
                     Value(builder, array.data), context.get_data_type(kind.dtype), size, Value(builder, array.nitems)
                 )
 
-            result = emit(*map(stand_in, signature.args[0], cgutils.unpack_tuple(builder, packed[0])))
+            result = emit(*map(stand_in, signature.args[0], cgutils.unpack_tuple(builder, packed[0]), strict=True))
             if result is None:
                 return context.get_dummy_value()
             if isinstance(result, Value):

@@ -27,7 +27,7 @@ class Eight(NamedTuple):
     """Eight rows, and the place in a block where they go."""
 
     rows: list[Memory]
-    write_columns: Callable[["Eight"], None]  # embedded and in float32, a word each
+    write_columns: Callable[[Eight], None]  # embedded and in float32, a word each
     codes: Memory
     start: Value
     stride: int

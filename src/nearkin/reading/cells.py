@@ -2,13 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
 
 from nearkin.errors import InputError
-from nearkin.forks import cached_property, polars_is_stranded
+from nearkin.forks import polars_is_stranded
 
 _SAMPLE_SIZE = 4000
 _FEW_CELLS = 200
@@ -62,7 +62,7 @@ class Cells:
         too_wide = type(self.dtype).__name__ in ("Int128", "UInt128")
         return np.array(self.data.to_list(), object) if too_wide else self.data.to_numpy()
 
-    def take(self, rows: Any) -> "Cells":
+    def take(self, rows: Any) -> Cells:
         return Cells(self.name, self.data[rows])
 
     @cached_property
@@ -77,7 +77,7 @@ class Cells:
         if self.data.implementation.is_pandas_like():
             try:
                 codes, values = self.data.to_native().factorize()
-            except (TypeError, NotImplementedError):  # lists or dictionaries in the cells
+            except TypeError, NotImplementedError:  # lists or dictionaries in the cells
                 return _number_off(self.data.to_list())
             return codes, values.tolist()
         if not self._suits_polars:

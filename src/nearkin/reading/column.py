@@ -58,7 +58,7 @@ class Record:
         return asdict(self) | {"missing": list(self.missing)}
 
     @classmethod
-    def from_json(cls, saved: Mapping[str, Any]) -> "Record":
+    def from_json(cls, saved: Mapping[str, Any]) -> Record:
         if saved.get("kind") not in get_args(Kind) or not isinstance(saved.get("name"), str):
             raise ModelFileError("The model file is damaged: it holds a column without a name or a known kind.")
         known = {entry.name: saved[entry.name] for entry in fields(cls) if entry.name in saved}
@@ -95,20 +95,20 @@ class Column:
     def missing(self) -> np.ndarray:
         return self.values < 0 if self.coded else np.isnan(self.values)
 
-    def holding(self, values: np.ndarray, levels: tuple[str, ...] | None = None) -> "Column":
+    def holding(self, values: np.ndarray, levels: tuple[str, ...] | None = None) -> Column:
         """The same column with other cells. `dataclasses.replace` would outlast the search for one row."""
         column = object.__new__(Column)
         vars(column).update(vars(self), values=values, levels=self.levels if levels is None else levels)
         return column
 
-    def take(self, rows: Any) -> "Column":
+    def take(self, rows: Any) -> Column:
         return self.holding(self.values[rows])
 
     def codes_in(self, levels: Sequence[str]) -> np.ndarray:
         """Each cell's position among other levels: -1 for a gap, UNSEEN for a label that they lack."""
         return np.array([*Lexicon(levels, self.record.keeps_case).positions(self.levels), -1], np.int32)[self.values]
 
-    def merged_into(self, levels: Sequence[str]) -> "Column":
+    def merged_into(self, levels: Sequence[str]) -> Column:
         """The same cells, coded by `levels` followed by the labels that they lack."""
         values, new = self.coded_by(Lexicon(levels, self.record.keeps_case))
         return self.holding(values, (*levels, *new))

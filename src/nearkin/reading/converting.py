@@ -9,13 +9,13 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from nearkin import progress
 from nearkin.errors import InputError
-from nearkin.forks import cached_property
 from nearkin.reading import dates, numbers
 from nearkin.reading.categories import learn_labels, read_labels
 from nearkin.reading.cells import Cells

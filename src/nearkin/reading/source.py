@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from os import PathLike
 from typing import Any
 
@@ -12,7 +13,7 @@ import narwhals as nw
 import numpy as np
 
 from nearkin.errors import InputError
-from nearkin.forks import cached_property, require_polars
+from nearkin.forks import require_polars
 from nearkin.reading.categories import exact_labels
 from nearkin.reading.cells import Cells
 from nearkin.reading.column import Column, ReadOptions
@@ -37,11 +38,11 @@ class Source:
     separator: str | None = None
     from_sheet: bool = False
     notes: tuple[str, ...] = ()
-    first_batch: "Source | None" = None
+    first_batch: Source | None = None
     origin: str | None = None
 
     @classmethod
-    def of(cls, data: Any) -> "Source":
+    def of(cls, data: Any) -> Source:
         """Wrap a pandas, polars or Arrow table, a dictionary of columns, or rows in a list or array."""
         if isinstance(data, Source):
             return data
@@ -71,7 +72,7 @@ class Source:
         return cls(columns, len(frame), frame.implementation.value, named, frame.to_native())
 
     @classmethod
-    def _of_rows(cls, data: Any) -> "Source":
+    def _of_rows(cls, data: Any) -> Source:
         rows = _array(data)
         if rows.ndim != 2:
             raise InputError(
@@ -89,7 +90,7 @@ class Source:
         return list(self.columns)
 
     @property
-    def _deciding(self) -> "Source":
+    def _deciding(self) -> Source:
         """The rows that decide how these, and any part of them, are read."""
         return self if self.first_batch is None else self.first_batch
 
@@ -143,7 +144,7 @@ class Source:
     def original(self, name: Any) -> np.ndarray:
         return self.cells(name).original()
 
-    def named_like(self, *layouts: Sequence[str]) -> "Source":
+    def named_like(self, *layouts: Sequence[str]) -> Source:
         """Give a table without a header the first of these lists of names that fits its width."""
         if self.named:
             return self
@@ -160,30 +161,30 @@ class Source:
             "Give the columns in the order used to fit, or name them."
         )
 
-    def with_options(self, given: Mapping[str, Any]) -> "Source":
+    def with_options(self, given: Mapping[str, Any]) -> Source:
         """The table with other options for reading. Those given as None stay as they are."""
         changes = {name: value for name, value in given.items() if value is not None}
         return replace(self, options=replace(self.options, **changes))
 
-    def select(self, names: Iterable[Any]) -> "Source":
+    def select(self, names: Iterable[Any]) -> Source:
         return replace(self, columns={cells.name: cells for cells in map(self.cells, names)}, native=None)
 
-    def take(self, rows: Any) -> "Source":
+    def take(self, rows: Any) -> Source:
         """The rows at these positions, or under this mask."""
         rows = np.arange(self.length)[rows]
         columns = {name: cells.take(rows) for name, cells in self.columns.items()}
         return replace(self, columns=columns, length=len(rows), native=None, first_batch=self._deciding)
 
-    def with_frame(self, frame: Any) -> "Source":
+    def with_frame(self, frame: Any) -> Source:
         """Other rows of the same file, to be read in the same way."""
         return replace(self, columns=Source.of(frame).columns, length=len(frame), native=frame)
 
-    def pieces(self, most_rows: int) -> Iterator["Source"]:
+    def pieces(self, most_rows: int) -> Iterator[Source]:
         """A batch of a file in shorter ones, at least one."""
         for start in range(0, max(1, len(self)), most_rows):
             yield replace(self.with_frame(self.native[start : start + most_rows]), first_batch=self._deciding)
 
-    def with_column(self, name: str, values: Any) -> "Source":
+    def with_column(self, name: str, values: Any) -> Source:
         cells = _cells(name, values)
         if self.columns and len(cells) != self.length:
             raise InputError(f"The table has {counted(self.length, 'row')}, but {name!r} has {len(cells):,} values.")

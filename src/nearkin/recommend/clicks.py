@@ -1,11 +1,11 @@
 """Recommending from clicks or purchases: an item's score is a weighted vote of neighbours."""
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from nearkin.forks import cached_property
 from nearkin.kernels import clicks
 from nearkin.kernels.sparse import Lists, as_lists, new_lanes
 from nearkin.recommend.interactions import Histories, Interactions, grouped, matrix_of, rows_of

@@ -2,12 +2,12 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import cached_property
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from nearkin.forks import cached_property
 from nearkin.reading import Source
 from nearkin.reading.cells import Cells
 from nearkin.reading.words import GAPS, as_text, fold, tidy
@@ -28,7 +28,7 @@ class Ids:
     values: np.ndarray
 
     @classmethod
-    def read(cls, source: Source, name: str, written: bool) -> tuple["Ids", np.ndarray]:
+    def read(cls, source: Source, name: str, written: bool) -> tuple[Ids, np.ndarray]:
         """A column's ids and codes. In a `written` table, a file, NULL is a blank and not one busy user."""
         cells, missing = source.cells(name), source.options.missing
         blanks = {
@@ -41,7 +41,7 @@ class Ids:
         return cls.encode(cells, written=written, blanks=blanks)
 
     @classmethod
-    def encode(cls, cells: Cells, *, written: bool = False, blanks: Collection[str] = ()) -> tuple["Ids", np.ndarray]:
+    def encode(cls, cells: Cells, *, written: bool = False, blanks: Collection[str] = ()) -> tuple[Ids, np.ndarray]:
         """The ids, and each cell's code, or -1 for a blank. In `written` cells, "7" is a number."""
         if cells.holds == "number" and len(cells) and not blanks and (numbers := cells.original()).dtype.kind in "iu":
             low, high = int(numbers.min()), int(numbers.max())
@@ -52,7 +52,7 @@ class Ids:
         return ids, np.append(places, np.int32(-1))[codes]
 
     @classmethod
-    def encode_given(cls, given: Any) -> tuple["Ids", np.ndarray]:
+    def encode_given(cls, given: Any) -> tuple[Ids, np.ndarray]:
         """The same for one id, or for a list, array or series of them."""
         if isinstance(given, str | bytes) or not np.iterable(given):
             given = [given.item() if isinstance(given, np.ndarray) else given]
@@ -60,14 +60,14 @@ class Ids:
         return cls.encode(Source.of({"ids": given if is_column else np.fromiter(given, object)}).cells("ids"))
 
     @classmethod
-    def _encode_range(cls, numbers: np.ndarray, low: int, high: int) -> tuple["Ids", np.ndarray]:
+    def _encode_range(cls, numbers: np.ndarray, low: int, high: int) -> tuple[Ids, np.ndarray]:
         """Ids that lie close together need a table, and no hashing."""
         places, present = numbers - low if low else numbers, np.zeros(high - low + 1, bool)
         present[places] = True
         return cls(np.flatnonzero(present) + low), (np.cumsum(present, dtype=np.int32) - 1)[places]
 
     @classmethod
-    def _of(cls, values: list[Any], written: bool, blanks: Collection[str] = ()) -> tuple["Ids", np.ndarray]:
+    def _of(cls, values: list[Any], written: bool, blanks: Collection[str] = ()) -> tuple[Ids, np.ndarray]:
         texts = [_text(value) for value in values]
         by_text = dict(zip(reversed(texts), reversed(values), strict=True))
         for blank in ("", *blanks):
@@ -97,7 +97,7 @@ class Ids:
     def _codes(self) -> dict[str, int]:
         return {text: code for code, text in enumerate(self.texts)}
 
-    def find(self, other: "Ids", codes: np.ndarray) -> np.ndarray:
+    def find(self, other: Ids, codes: np.ndarray) -> np.ndarray:
         """Our codes for the ids that have these `codes` in `other`, with -1 for a blank or a stranger."""
         if self.values.dtype == other.values.dtype == np.int64 and len(self):
             places = np.searchsorted(self.values, other.values).clip(max=len(self) - 1)
@@ -109,12 +109,12 @@ class Ids:
     def codes_of(self, given: Any) -> np.ndarray:
         return self.find(*Ids.encode_given(given))
 
-    def among(self, codes: np.ndarray) -> tuple["Ids", np.ndarray]:
+    def among(self, codes: np.ndarray) -> tuple[Ids, np.ndarray]:
         """Only the ids that have these codes, and the codes anew."""
         used, renumbered = Ids._encode_range(codes, 0, len(self) - 1)
         return Ids(self.values[used.values]), renumbered
 
-    def joined(self, other: "Ids") -> tuple["Ids", np.ndarray, np.ndarray]:
+    def joined(self, other: Ids) -> tuple[Ids, np.ndarray, np.ndarray]:
         """The ids of both, and the new code for each of ours and each of theirs."""
         theirs = other.values.tolist()
         if self.values.dtype == object and all(isinstance(value, str) for value in self.values):

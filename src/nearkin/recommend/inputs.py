@@ -117,4 +117,5 @@ def _times(source: Source, name: str, asked: Any) -> np.ndarray | None:
 def _holds_times(source: Source, name: str) -> bool:
     """Whether a column has dates, or numbers far too large to be ratings."""
     (column,) = learn_columns(source, [name])
-    return column.kind == "datetime" or (column.kind == "number" and (column.values > _EARLIEST_TIMESTAMP).mean() > 0.5)
+    are_stamps = column.kind == "number" and bool(np.mean(column.values > _EARLIEST_TIMESTAMP) > 0.5)
+    return column.kind == "datetime" or are_stamps

@@ -1,12 +1,12 @@
 """Who chose or rated what, as a sparse matrix of codes: users down, items across."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from nearkin.errors import InputError
-from nearkin.forks import cached_property
 
 _MOST_LINES = np.iinfo(np.int32).max - 1
 
@@ -42,7 +42,7 @@ class Interactions:
         shape: tuple[int, int],
         ratings: np.ndarray | None = None,
         times: np.ndarray | None = None,
-    ) -> "Interactions":
+    ) -> Interactions:
         """Of the lines for one user and item, the latest counts: by time if they all have one, then by position."""
         count = len(users)
         if count > _MOST_LINES:
@@ -76,7 +76,7 @@ class Interactions:
         """Every item, from the most chosen to the least."""
         return np.argsort(-self.item_counts, kind="stable")
 
-    def where(self, kept: np.ndarray) -> "Interactions":
+    def where(self, kept: np.ndarray) -> Interactions:
         """Only the entries that a mask keeps, under the same codes."""
         return Interactions(entries(self.by_user, kept), self.rated, None if self.times is None else self.times[kept])
 

@@ -21,7 +21,7 @@ class Lines:
     ratings: np.ndarray | None = None
     times: np.ndarray | None = None
 
-    def where(self, kept: np.ndarray) -> "Lines":
+    def where(self, kept: np.ndarray) -> Lines:
         """Only the lines that a mask keeps, and only the ids that are on them."""
         users, items = self.users.among(self.user_codes[kept]), self.items.among(self.item_codes[kept])
         ratings, times = (None if column is None else column[kept] for column in (self.ratings, self.times))
@@ -37,7 +37,7 @@ class Ledger:
     blanks: int = 0
 
     @classmethod
-    def of(cls, lines: Lines) -> "Ledger":
+    def of(cls, lines: Lines) -> Ledger:
         """Set the incomplete lines aside, and keep the latest of each user and item."""
         complete = (lines.user_codes >= 0) & (lines.item_codes >= 0)
         if lines.ratings is not None:
@@ -51,7 +51,7 @@ class Ledger:
         data = Interactions.from_lines(lines.user_codes, lines.item_codes, shape, lines.ratings, lines.times)
         return cls(lines.users, lines.items, data, count - len(data), len(complete) - count)
 
-    def extended(self, more: "Ledger") -> "Ledger":
+    def extended(self, more: Ledger) -> Ledger:
         """With newer interactions. One without a time counts as later than all that came before."""
         users, items, (ours, theirs) = self._aligned(more)
         codes, ratings, times = (np.concatenate(pair, axis=-1) for pair in zip(ours, theirs, strict=True))
@@ -60,7 +60,7 @@ class Ledger:
         whole = Ledger.of(lines)
         return Ledger(users, items, whole.data, self.repeats + more.repeats + whole.repeats, self.blanks + more.blanks)
 
-    def beside(self, other: "Ledger") -> tuple[Interactions, csr_array]:
+    def beside(self, other: Ledger) -> tuple[Interactions, csr_array]:
         """Our interactions and theirs, under codes that cover the users and items of both."""
         users, items, parts = self._aligned(other)
         ours, theirs = (
@@ -69,7 +69,7 @@ class Ledger:
         )
         return ours, theirs.by_user
 
-    def _aligned(self, other: "Ledger") -> tuple[Ids, Ids, list[tuple[np.ndarray, np.ndarray, np.ndarray]]]:
+    def _aligned(self, other: Ledger) -> tuple[Ids, Ids, list[tuple[np.ndarray, np.ndarray, np.ndarray]]]:
         """The ids of both, and for each ledger its user and item codes among them, its values and its times."""
         users, *user_codes = self.users.joined(other.users)
         items, *item_codes = self.items.joined(other.items)

@@ -1,11 +1,11 @@
 """Recommending from ratings: an estimate is a baseline plus the neighbours' mean departure from theirs."""
 
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from nearkin.forks import cached_property
 from nearkin.kernels import ratings
 from nearkin.kernels.sparse import as_lists
 from nearkin.recommend.clicks import ClickModel, Ranking
@@ -92,7 +92,7 @@ class RatingModel:
         return ClickModel(likes, settings, self.threads)
 
     @cached_property
-    def _other_way(self) -> "RatingModel":
+    def _other_way(self) -> RatingModel:
         based_on = "users" if self.settings.based_on == "items" else "items"
         return RatingModel(self.data, replace(self.settings, based_on=based_on), self.threads)
 

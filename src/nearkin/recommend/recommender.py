@@ -84,7 +84,7 @@ class Recommender:
         missing: Any = None,
         date_order: str | None = None,
         keep_negatives: bool | None = None,
-    ) -> "Recommender":
+    ) -> Recommender:
         """Learn from a frame or file with a row per interaction, or from a grid with users down and items across.
 
         Columns left at "auto" are found by their usual names. `rating=None` means clicks or purchases. Of repeated
@@ -104,7 +104,7 @@ class Recommender:
         return self
 
     @changes
-    def partial_fit(self, data: Any, *, titles: Any = None, **columns: Any) -> "Recommender":
+    def partial_fit(self, data: Any, *, titles: Any = None, **columns: Any) -> Recommender:
         """Add interactions, new users and items included. The settings stay, and the neighbours are found afresh.
 
         The columns are those of `fit`, unless they are named again.
@@ -119,7 +119,7 @@ class Recommender:
         return self
 
     @changes
-    def add_titles(self, titles: Any) -> "Recommender":
+    def add_titles(self, titles: Any) -> Recommender:
         """Label the output with the titles in a mapping, frame or file, besides those given earlier."""
         fitted = self._fitted
         self._state = replace(
@@ -128,7 +128,7 @@ class Recommender:
         return self
 
     @changes
-    def set_output(self, kind: str) -> "Recommender":
+    def set_output(self, kind: str) -> Recommender:
         """Return "pandas", "polars" or "pyarrow" frames from now on, whatever kind was given to `fit`."""
         check_choice("The kind of frame", kind, ("pandas", "polars", "pyarrow"))
         self._state = replace(self._fitted, backend=kind)
@@ -239,7 +239,7 @@ class Recommender:
         storage.save(path, "recommender", *pack(self._fitted, self._asked()))
 
     @classmethod
-    def from_saved(cls, saved: storage.Saved) -> "Recommender":
+    def from_saved(cls, saved: storage.Saved) -> Recommender:
         fitted, asked = unpack(saved)
         recommender = cls(**asdict(asked))
         recommender._state = fitted

@@ -29,7 +29,7 @@ class Settings:
     damping: Any = AUTO
     ridge: Any = AUTO
 
-    def checked(self) -> "Settings":
+    def checked(self) -> Settings:
         """The same settings in their usual spelling, or an error that names the one at fault."""
         return replace(
             self,

@@ -41,7 +41,7 @@ class Asked:
     source: Source
     numbers: np.ndarray
 
-    def only(self, lines: np.ndarray) -> "Asked":
+    def only(self, lines: np.ndarray) -> Asked:
         return Asked(self.source.take(lines), self.numbers[lines])
 
 
@@ -67,7 +67,7 @@ class Atlas:
     def known_spots(self, positions: np.ndarray) -> np.ndarray:
         return self.plane.spots(_taken(self.model.rows.inputs, positions))
 
-    def halved(self) -> "Atlas":
+    def halved(self) -> Atlas:
         """The same map with half as many known rows."""
         positions = self.positions[: len(self.positions) // 2]
         kept = slice(self.n_asked + len(positions))
@@ -132,7 +132,7 @@ def _count_votes(found: Precedents, plane: Plane, aggregate: str) -> Iterator[Ba
             gauge = plane.gauge(_taken(found.queries, found.query[part]))
             gaps[part] = gauge(_taken(found.known.inputs, found.positions[part]))
     ends = np.searchsorted(found.query, np.arange(len(found.queries[0]) + 1))
-    for own in map(slice, ends[:-1], ends[1:]):
+    for own in map(slice, ends[:-1], ends[1:], strict=True):
         voters, weights = found.positions[own], found.weight[own]
         votes, listed = target.values[voters], slice(_LISTED_OF_MANY if len(voters) > _MOST_LISTED else None)
         tally = np.bincount(votes, weights) if target.coded else np.array([_estimate(votes, weights, aggregate)])

@@ -60,11 +60,11 @@ def named(column: str) -> str:
     return f"column {column}" if column.isdecimal() else column
 
 
-def column_kind(column: "ColumnSummary") -> str:
+def column_kind(column: ColumnSummary) -> str:
     return f"{column.kind} ({column.levels:,})" if column.kind == "category" and column.levels else column.kind or ""
 
 
-def on_method(summary: "Summary") -> Iterator[str]:
+def on_method(summary: Summary) -> Iterator[str]:
     votes = "equally" if summary.weights == "uniform" else f"with {summary.weights} weights, so nearer ones count more"
     if summary.k == 1:
         yield "The nearest row decides (k = 1)."
@@ -80,7 +80,7 @@ def on_method(summary: "Summary") -> Iterator[str]:
     yield from on_threshold(summary)
 
 
-def on_threshold(summary: "Summary") -> Iterator[str]:
+def on_threshold(summary: Summary) -> Iterator[str]:
     if summary.threshold is not None:
         yield f"It says {summary.positive!r} when that has a probability of at least {summary.threshold:g}."
 
@@ -94,7 +94,7 @@ def on_odd_cells(unseen: Mapping[str, int], unreadable: Mapping[str, int]) -> It
         yield f"{named(name)}: {counted(count, 'unreadable cell')} counted as missing."
 
 
-def on_evaluation(result: "Evaluation", target: str) -> Iterator[str]:
+def on_evaluation(result: Evaluation, target: str) -> Iterator[str]:
     from nearkin.reading.words import counted
 
     if result.set_aside:
@@ -103,7 +103,7 @@ def on_evaluation(result: "Evaluation", target: str) -> Iterator[str]:
     yield from result.notes
 
 
-def answer(answers: "Predictions", at: int) -> tuple[str, str]:
+def answer(answers: Predictions, at: int) -> tuple[str, str]:
     """One row's prediction, and the rest of the sentence, which says how sure it is."""
     if answers.confidence is not None:
         share = answers.confidence[at]
@@ -115,7 +115,7 @@ def answer(answers: "Predictions", at: int) -> tuple[str, str]:
     return figure(answers.prediction[at], 5), f" (90% interval: {figure(lower)} to {figure(upper)})."
 
 
-def on_agreement(compared: Mapping[str, Any], query: int, summary: "Summary") -> Iterator[str]:
+def on_agreement(compared: Mapping[str, Any], query: int, summary: Summary) -> Iterator[str]:
     """Where one query and the voters shown agree and differ, from `compare`. Influential columns come first."""
     own = {compared["column"][line]: line for line in (compared["query"] == query).nonzero()[0]}
     agrees = (compared["agreement"] >= _AGREES) & compared["value"].astype(bool)  # sharing a gap is no likeness

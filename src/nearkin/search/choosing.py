@@ -6,11 +6,11 @@ builds another engine once that one would have been cheaper, building included. 
 
 import math
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
-from nearkin.forks import cached_property, lock_of
+from nearkin.forks import lock_of
 from nearkin.kernels import instructions
 from nearkin.search.approximate import Approximate
 from nearkin.search.clusters import Clusters

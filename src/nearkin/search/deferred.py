@@ -19,7 +19,7 @@ class Deferred:
     def shape(self) -> tuple[int, int]:
         return len(self.numbers), self.columns
 
-    def __getitem__(self, lines: np.ndarray | slice) -> "Deferred":
+    def __getitem__(self, lines: np.ndarray | slice) -> Deferred:
         return replace(self, numbers=self.numbers[lines])
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:

@@ -18,17 +18,17 @@ class Answers(NamedTuple):
     rows: np.ndarray
 
     @classmethod
-    def unwritten(cls, count: int, k: int) -> "Answers":
+    def unwritten(cls, count: int, k: int) -> Answers:
         return tuple.__new__(cls, (np.empty((count, k)), np.empty((count, k), np.int64)))  # twice as quick as cls()
 
     @classmethod
-    def blank(cls, count: int, k: int) -> "Answers":
+    def blank(cls, count: int, k: int) -> Answers:
         return cls(np.full((count, k), np.inf), np.full((count, k), NO_ROW))
 
-    def put(self, lines: np.ndarray | slice, other: "Answers") -> None:
+    def put(self, lines: np.ndarray | slice, other: Answers) -> None:
         self.distances[lines], self.rows[lines] = other
 
-    def renumbered(self, numbers: np.ndarray | int) -> "Answers":
+    def renumbered(self, numbers: np.ndarray | int) -> Answers:
         """Replace, in place, each row by its entry in an ascending array, or move it up by a number."""
         if isinstance(numbers, np.ndarray):
             np.copyto(self.rows, numbers.take(self.rows, mode="clip"), where=self.rows != NO_ROW)

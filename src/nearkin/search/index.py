@@ -218,7 +218,7 @@ class Index:
     @classmethod
     def load(
         cls, path: storage.PathLike, *, threads: int | None = None, engine: str = "auto", device: str = "cpu"
-    ) -> "Index":
+    ) -> Index:
         """As `nearkin.load`, with a choice of the settings that a file does not hold."""
         settings = Settings(threads, None, engine, device)
         index = storage.load(path, lambda saved: cls.from_saved(saved, threads=threads), saving.KIND)
@@ -228,7 +228,7 @@ class Index:
         return index
 
     @classmethod
-    def from_saved(cls, saved: storage.Saved, **settings: Any) -> "Index":
+    def from_saved(cls, saved: storage.Saved, **settings: Any) -> Index:
         data, numbers, issued, options = saving.read(saved)
         index = cls(data, **options, **settings)
         if isinstance(index._metric, Precomputed):

@@ -4,12 +4,12 @@ A metric that gives a `Geometry` can be screened and pruned. Any other is measur
 """
 
 from collections.abc import Callable, Iterator
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
 
 from nearkin.errors import InputError
-from nearkin.forks import cached_property
 from nearkin.kernels.distances import BYTE_COLUMNS, BYTE_FORMULAS, both_bytes
 from nearkin.kernels.globe import first_off_globe, onto_globe
 from nearkin.search.crew import crew_for
@@ -323,7 +323,7 @@ class Precomputed(Foreign):
 def as_parameter(given: Any, name: str, shape: tuple[int, ...]) -> np.ndarray:
     try:
         values = np.array(given, float)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError(f"{name} must be an array of numbers.") from None
     if values.shape != shape:
         raise InputError(f"{name} has the shape {values.shape}, but {shape[0]} columns need the shape {shape}.")

@@ -100,7 +100,7 @@ class Scan(Screening):
 
         return merged(run(search_share, np.array_split(self._groups, shares), shares))
 
-    def _share(self, groups: np.ndarray) -> "Scan":
+    def _share(self, groups: np.ndarray) -> Scan:
         """This engine, cut down to a run of its groups. The first run also has the strays."""
         share, stock = copy.copy(self), self.stock
         share._groups, share.strays = groups, self.strays[: 0 if groups[0] else None]

@@ -49,7 +49,7 @@ class Segment:
             here &= self.alive.take(places, mode="clip")
         return here, places[here]
 
-    def without(self, places: np.ndarray) -> "Segment":
+    def without(self, places: np.ndarray) -> Segment:
         alive = np.ones(self.data.shape[0], bool) if self.alive is None else self.alive.copy()
         alive[places] = False
         return replace(self, alive=alive, removed=self.removed + len(places))

@@ -1,10 +1,10 @@
 """How an index is to search, as opposed to what."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from numbers import Real
 
 from nearkin.errors import InputError
-from nearkin.forks import cached_property
 from nearkin.threads import thread_count
 
 ENGINES = ("auto", "plain", "direct", "tree", "scan", "clusters", "torch")

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import cycle, pairwise
 from typing import Any, NoReturn
 
@@ -21,7 +22,6 @@ from distributed.comm import CommClosedError
 
 from nearkin import progress
 from nearkin.errors import InputError, UnavailableError
-from nearkin.forks import cached_property
 from nearkin.search import inputs
 from nearkin.search.engine import Answers, Engine, merged
 from nearkin.search.metrics import Metric
@@ -54,7 +54,7 @@ class Shards:
             self._shards = self._client.compute(tasks, optimize_graph=False)
             self._homes()
 
-    def __deepcopy__(self, _: object) -> "Shards":
+    def __deepcopy__(self, _: object) -> Shards:
         return self  # it never changes
 
     def __reduce__(self) -> NoReturn:

@@ -1,11 +1,11 @@
 """The rows that an engine searches, with what it needs to know about them."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from nearkin.forks import cached_property
 from nearkin.search.catalogue import make_metric
 from nearkin.search.embedding import Embedding
 from nearkin.search.metrics import Metric

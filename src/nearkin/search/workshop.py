@@ -1,8 +1,9 @@
 """Builds the CPU's screening engines over one stock of rows, each with a finer engine to fall back on."""
 
+from functools import cached_property
+
 import numpy as np
 
-from nearkin.forks import cached_property
 from nearkin.kernels import instructions
 from nearkin.kernels.codings import Dot, coding_for
 from nearkin.kernels.norms import NORMS

@@ -6,7 +6,7 @@ import os
 import struct
 import zlib
 from collections.abc import Callable, Mapping
-from typing import Any, BinaryIO, TypeVar
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -16,7 +16,6 @@ from nearkin.storage.saved import Saved, require
 
 FORMAT_VERSION = 1
 
-Model = TypeVar("Model")
 
 _MAGIC = b"\x89NEARKIN"
 _PREFIX = struct.Struct("<8sIQI")  # magic, format version, the header's length, the header's CRC-32
@@ -44,7 +43,7 @@ def save(path: PathLike, kind: str, settings: Mapping[str, Any], arrays: Mapping
         raise ModelFileError(f"Cannot save {path}: {error.strerror}. Nothing was changed.") from error
 
 
-def load(path: PathLike, build: Callable[[Saved], Model], *kinds: str) -> Model:
+def load[Model](path: PathLike, build: Callable[[Saved], Model], *kinds: str) -> Model:
     """Read a model file of one of `kinds` and pass it to `build`, whose failures on odd contents become refusals."""
     try:
         with open(path, "rb") as file:

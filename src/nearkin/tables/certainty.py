@@ -26,7 +26,7 @@ class Intervals:
     lowest: float = -np.inf
 
     @classmethod
-    def fit(cls, misses: np.ndarray, spread: np.ndarray, target: np.ndarray) -> "Intervals":
+    def fit(cls, misses: np.ndarray, spread: np.ndarray, target: np.ndarray) -> Intervals:
         floor = float(spread.mean() or misses.mean() or 1.0) if len(misses) else 1.0
         return cls(np.sort(misses / (spread + floor)), floor, 0.0 if target.min() >= 0 else -np.inf)
 
@@ -61,11 +61,11 @@ class Extents:
     high: np.ndarray
 
     @classmethod
-    def of(cls, known: Sequence[Column]) -> "Extents":
+    def of(cls, known: Sequence[Column]) -> Extents:
         ends = [(np.nan, np.nan) if c.coded else (np.fmin.reduce(c.values), np.fmax.reduce(c.values)) for c in known]
         return cls(*np.array(ends).T)
 
-    def including(self, added: Sequence[Column]) -> "Extents":
+    def including(self, added: Sequence[Column]) -> Extents:
         more = Extents.of(added)
         return Extents(np.fmin(self.low, more.low), np.fmax(self.high, more.high))
 

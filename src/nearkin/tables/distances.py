@@ -30,22 +30,22 @@ class Ensemble:
     metric = "learned"
     sparse = False
 
-    def over(self, known: Sequence[Column]) -> "Ensemble":
+    def over(self, known: Sequence[Column]) -> Ensemble:
         return self
 
     def axes(self, known: Sequence[Column]) -> object:
         """While this stays equal, adding and removing rows moves no other row."""
         return self.newcomers
 
-    def take(self, positions: np.ndarray) -> "Ensemble":
+    def take(self, positions: np.ndarray) -> Ensemble:
         """The distance for the known rows at these positions."""
         return replace(self, points=[member[positions] for member in self.points])
 
-    def extended(self, added: Sequence[Column]) -> "Ensemble":
+    def extended(self, added: Sequence[Column]) -> Ensemble:
         """The distance once these rows follow the known ones."""
-        return replace(self, points=list(map(appended, self.points, self.learned.embed(added))))
+        return replace(self, points=list(map(appended, self.points, self.learned.embed(added), strict=True)))
 
-    def following(self, before: Sequence[Column], after: Sequence[Column]) -> "Ensemble":
+    def following(self, before: Sequence[Column], after: Sequence[Column]) -> Ensemble:
         """The distance once the known rows' categories have changed."""
         earlier, newcomers = {one.column: one for one in self.newcomers}, []
         for at, (old, new) in enumerate(zip(before, after, strict=True)):

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from nearkin import progress, storage
 from nearkin.errors import InputError
-from nearkin.forks import cached_property
 from nearkin.reading import Column, Source
 from nearkin.reading.column import DAY
 from nearkin.reading.words import quoted
@@ -79,7 +79,7 @@ class Imputer:
         return Imputer, (self.donors, self.layout, self.settings, self.notes)
 
     @classmethod
-    def fit(cls, data: Any, **options: Any) -> "Imputer":
+    def fit(cls, data: Any, **options: Any) -> Imputer:
         """The options are those of `Settings`: n_neighbors, ignore, categorical, keep, threads and device."""
         source, settings = nonempty_source(data), Settings(**options)
         check_enough_rows(settings.k or 0, len(source), len(source))
@@ -100,7 +100,7 @@ class Imputer:
         return cls(replace(rows.only(order), numbers=rows.numbers), Layout.of(source), settings, notes)
 
     @classmethod
-    def from_saved(cls, saved: storage.Saved) -> "Imputer":
+    def from_saved(cls, saved: storage.Saved) -> Imputer:
         donors, given = rows_from_saved(saved), saved.settings
         storage.require(not any(column.missing.all() for column in donors.inputs), "a column is empty")
         return cls(donors, Layout.from_json(given["layout"]), Settings(**given["settings"]), list(given["notes"]))

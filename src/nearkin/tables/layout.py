@@ -19,7 +19,7 @@ class Layout:
     options: ReadOptions = field(default_factory=ReadOptions)
 
     @classmethod
-    def of(cls, source: Source, *other_names: Sequence[str]) -> "Layout":
+    def of(cls, source: Source, *other_names: Sequence[str]) -> Layout:
         given = source.options
         options = ReadOptions((), given.missing, given.date_order, None, given.keep_negatives)
         return cls([source.names, *other_names], source.named, options)
@@ -40,7 +40,7 @@ class Layout:
         return {"names": self.names, "named": self.named, "options": options}
 
     @classmethod
-    def from_json(cls, saved: Mapping[str, Any]) -> "Layout":
+    def from_json(cls, saved: Mapping[str, Any]) -> Layout:
         require(saved["names"], "the columns have no names")
         options = saved.get("options", {"missing": []})
         options = ReadOptions(**options | {"missing": dict(options["missing"])})

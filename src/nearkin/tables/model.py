@@ -43,7 +43,7 @@ class TableModel:
     @classmethod
     def fit(
         cls, data: Any, target: Any, settings: Settings | None = None, *, y: Any = None, sample_weight: Any = None
-    ) -> "TableModel":
+    ) -> TableModel:
         """`target` is a column's name or position. With `y`, it is what to call those values."""
         source = nonempty_source(data)
         if y is None or _holds(source, str(target), y):
@@ -57,10 +57,10 @@ class TableModel:
         return cls(fitting.fit(source, name, layout, settings or Settings(), sample_weight))
 
     @classmethod
-    def load(cls, path: storage.PathLike, threads: int | None = None, device: str = "cpu") -> "TableModel":
+    def load(cls, path: storage.PathLike, threads: int | None = None, device: str = "cpu") -> TableModel:
         return cls(storage.load(path, State.from_saved, *KINDS.values())).using(threads, device)
 
-    def using(self, threads: int | None, device: str) -> "TableModel":
+    def using(self, threads: int | None, device: str) -> TableModel:
         """The model to use in place of this one, on other hardware."""
         state = self.state
         return TableModel(replace(state, settings=replace(state.settings, threads=threads, device=device)))

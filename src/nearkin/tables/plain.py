@@ -44,7 +44,7 @@ class PlainDistance:
     @classmethod
     def fit(
         cls, columns: Sequence[Column], copies: np.ndarray, settings: Settings, weights: Mapping[str, float]
-    ) -> "PlainDistance":
+    ) -> PlainDistance:
         """`copies` says how many rows each row counts as, and `weights` are by column."""
         metric = "euclidean" if settings.metric in (None, "learned") else str(settings.metric)
         power = float(settings.p or 2) if metric == "minkowski" else _POWERS.get(metric, 1.0)
@@ -54,7 +54,7 @@ class PlainDistance:
             raise InputError("Every column has the weight 0. Give at least one a positive weight.")
         return (Gower if metric == "gower" else cls)(metric, power, centres, scales, medians, given)
 
-    def over(self, known: Sequence[Column]) -> "PlainDistance":
+    def over(self, known: Sequence[Column]) -> PlainDistance:
         """The same distance, with dummies for the levels that these rows have."""
         widths = tuple(len(column.levels) + 2 if self._has_dummies(column) else 1 for column in known)
         wide = max(widths) > _MOST_DENSE_DUMMIES and sum(widths) * len(known[0]) > _MOST_DENSE_CELLS
@@ -63,13 +63,13 @@ class PlainDistance:
     def axes(self, known: Sequence[Column]) -> object:
         return self.sparse, [column.levels for column in known]
 
-    def take(self, positions: np.ndarray) -> "PlainDistance":
+    def take(self, positions: np.ndarray) -> PlainDistance:
         return self
 
-    def extended(self, added: Sequence[Column]) -> "PlainDistance":
+    def extended(self, added: Sequence[Column]) -> PlainDistance:
         return self
 
-    def following(self, before: Sequence[Column], after: Sequence[Column]) -> "PlainDistance":
+    def following(self, before: Sequence[Column], after: Sequence[Column]) -> PlainDistance:
         return self
 
     def embed(self, columns: Sequence[Column], threads: int | None = None) -> list[Any]:
@@ -125,7 +125,7 @@ class PlainDistance:
         return {"metric": self.metric, "power": self.power}, {name: getattr(self, name) for name in _ESTIMATES}
 
     @classmethod
-    def from_saved(cls, saved: Saved, n_columns: int) -> "PlainDistance":
+    def from_saved(cls, saved: Saved, n_columns: int) -> PlainDistance:
         arrays: list[Any] = [saved.array(name, np.float64, (n_columns,)) for name in _ESTIMATES]
         metric = saved.settings["metric"]
         distance = (Gower if metric == "gower" else cls)(metric, float(saved.settings["power"]), *arrays)

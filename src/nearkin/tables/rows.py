@@ -33,7 +33,7 @@ class Rows:
     _lexicons: dict[int, Lexicon] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, source: Source, roles: Roles, target: Column | None = None, weights: Any = None) -> "Rows":
+    def of(cls, source: Source, roles: Roles, target: Column | None = None, weights: Any = None) -> Rows:
         ids = tuple(read_ids(source, name) for name in roles.labels)
         weights = np.ones(len(source)) if weights is None else weights
         return cls(roles.inputs, ids, target, weights, np.arange(len(source)))
@@ -46,25 +46,25 @@ class Rows:
         assert self.target is not None
         return self.target
 
-    def only(self, positions: np.ndarray) -> "Rows":
+    def only(self, positions: np.ndarray) -> Rows:
         """A copy of some rows, which keeps no text that only the others had."""
         inputs = tuple(without_spare_levels(column.take(positions)) for column in self.inputs)
         ids = tuple(without_spare_levels(column.take(positions)) for column in self.ids)
         target = self.target and self.target.take(positions)
         return Rows(inputs, ids, target, self.weights[positions], self.numbers[positions])
 
-    def arranged(self) -> "Rows":
+    def arranged(self) -> Rows:
         """With the inputs in an order of their own, since seeds, sort keys and the rounding of sums go by position."""
         return Rows(
             by_content(self.inputs, self.target, self.weights), self.ids, self.target, self.weights, self.numbers
         )
 
-    def copy(self) -> "Rows":
+    def copy(self) -> Rows:
         """The same rows, in memory that the caller's table does not share."""
         inputs = tuple(column.holding(column.values.copy()) for column in self.inputs)
         return Rows(inputs, self.ids, self.answers.holding(self.answers.values.copy()), self.weights, self.numbers)
 
-    def followed_by(self, more: Sequence["Rows"]) -> "Rows":
+    def followed_by(self, more: Sequence[Rows]) -> Rows:
         """The rows to use in place of these, at a cost that depends on the later ones and not on the known ones.
 
         Each of `more` has its own levels, but a target that is coded by the classes of all before it.
@@ -82,7 +82,7 @@ class Rows:
             self._lexicons,
         )
 
-    def with_distinct_ids(self) -> "Rows":
+    def with_distinct_ids(self) -> Rows:
         """The same rows with one level for each id, as a model file needs. Adding rows may have repeated one."""
         return replace(self, ids=tuple(map(_with_distinct_levels, self.ids)))
 

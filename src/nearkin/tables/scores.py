@@ -25,7 +25,7 @@ class Outcomes:
     predicted: np.ndarray
     probabilities: np.ndarray
 
-    def take(self, kept: np.ndarray) -> "Outcomes":
+    def take(self, kept: np.ndarray) -> Outcomes:
         return Outcomes(self.rows[kept], self.truth[kept], self.predicted[kept], self.probabilities[kept])
 
 
@@ -79,7 +79,7 @@ def _score_classes(
     count, commonest = len(classes), int(sizes.argmax())
     cells = truth.astype(np.int64) * count + predicted
     weighed = np.bincount(cells, weights, count * count).reshape(count, count)
-    recall = list(map(_ratio, weighed.diagonal(), weighed.sum(axis=1)))
+    recall = list(map(_ratio, weighed.diagonal(), weighed.sum(axis=1), strict=True))
     of_truth = probabilities[np.arange(len(truth)), truth]
     if positive is None and len(sizes) == 2:
         truths = [meaning(label) for label in classes[:2]]
@@ -96,7 +96,7 @@ def _score_classes(
         classes=list(classes),
         confusion=np.bincount(cells, minlength=count * count).reshape(count, count).tolist(),
         recall=dict(zip(classes, recall, strict=True)),
-        precision=dict(zip(classes, map(_ratio, weighed.diagonal(), weighed.sum(axis=0)), strict=True)),
+        precision=dict(zip(classes, map(_ratio, weighed.diagonal(), weighed.sum(axis=0), strict=True), strict=True)),
         positive=None if positive is None else classes[positive],
         auc=_auc(*ranking) if ranking else None,
         by_threshold=_by_threshold(*ranking) if ranking else [],

@@ -31,7 +31,7 @@ class Bonds:
     times: np.ndarray | None = None
 
     @classmethod
-    def of(cls, units: np.ndarray | None, time: Column | None) -> "Bonds":
+    def of(cls, units: np.ndarray | None, time: Column | None) -> Bonds:
         if time is None:
             return cls(units)
         ranks = np.unique(np.where(time.missing, -np.inf, time.values), return_inverse=True)[1]
@@ -41,14 +41,14 @@ class Bonds:
         np.minimum.at(earliest, units, ranks)
         return cls(units, earliest[units])
 
-    def take(self, rows: np.ndarray) -> "Bonds":
+    def take(self, rows: np.ndarray) -> Bonds:
         return Bonds(*(None if codes is None else codes[rows] for codes in (self.units, self.times)))
 
     def one_of_each(self, rows: np.ndarray) -> np.ndarray:
         """From an entry for each row, those of each unit's first."""
         return rows if self.units is None else rows[np.unique(self.units, return_index=True)[1]]
 
-    def renumbered(self) -> "Bonds":
+    def renumbered(self) -> Bonds:
         """The same bonds, with each unit's code set by its first row alone."""
         if self.units is None:
             return self

@@ -66,7 +66,7 @@ class State:
         return Saved(KINDS[found.summary.task], settings, arrays)
 
     @classmethod
-    def from_saved(cls, saved: Saved) -> "State":
+    def from_saved(cls, saved: Saved) -> State:
         given, rows = saved.settings, rows_from_saved(_part(saved, "rows"))
         vote, intervals, labels = given["vote"], given["intervals"], tuple(given["labels"])
         errors = saved.array("errors", np.float64, (None,))

@@ -80,7 +80,7 @@ class Summary:
         """The notes for someone who reads no summary: answers were altered, or the score may mislead."""
         return [note for note in self.notes if note.startswith((IN_TARGET, GIVEN_AWAY))]
 
-    def without_quoted_cells(self) -> "Summary":
+    def without_quoted_cells(self) -> Summary:
         """Notes on reading quote odd cells, which may belong to a row that has to be forgotten."""
         columns = [replace(one, notes=[note for note in one.notes if not _QUOTES.search(note)]) for one in self.columns]
         return replace(self, columns=columns, notes=[note for note in self.notes if not _QUOTES.search(note)])
@@ -89,7 +89,7 @@ class Summary:
         return asdict(self) | {"influential": self.influential}
 
     @classmethod
-    def from_json(cls, saved: dict[str, Any]) -> "Summary":
+    def from_json(cls, saved: dict[str, Any]) -> Summary:
         scores = ClassScores if saved["task"] == "classification" else ValueScores
         parts: dict[str, Any] = {
             "columns": [ColumnSummary(**column) for column in saved["columns"]],

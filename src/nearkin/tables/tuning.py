@@ -6,10 +6,10 @@ learned from, so a learned distance keeps the vote that it was trained for, cut 
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from nearkin.forks import cached_property
 from nearkin.tables.distances import Distance, Ensemble
 from nearkin.tables.learned import learn_distance
 from nearkin.tables.panel import TOLERABLE_PAIRS, Panel, Vote, nearest
@@ -186,10 +186,10 @@ def _weighting_by_hand(settings: Settings) -> Weighting | None:
 
 def mean_curve(curves: Sequence[Curve]) -> Curve:
     """The mean over members or folds, for the k that all of them reach."""
-    lines = {name: [getattr(curve, name) for curve in curves] for name in ("held_out", "loss", "training")}
-    length = min(line.shape[-1] for found in lines.values() for line in found)
-    means = {name: np.mean([line[..., :length] for line in found], axis=0) for name, found in lines.items()}
-    return replace(curves[0], k=curves[0].k[:length], **means)
+    lines = [[getattr(curve, name) for curve in curves] for name in ("held_out", "loss", "training")]
+    length = min(line.shape[-1] for found in lines for line in found)
+    held_out, loss, training = (np.mean([line[..., :length] for line in found], axis=0) for found in lines)
+    return replace(curves[0], k=curves[0].k[:length], held_out=held_out, loss=loss, training=training)
 
 
 def _carrying_k(members: Sequence[Neighbours], most: int) -> int:

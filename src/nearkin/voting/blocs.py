@@ -1,7 +1,7 @@
 """Rows that vote together because they are at the same point."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -9,8 +9,6 @@ import numpy as np
 from nearkin.voting import runs
 from nearkin.voting.growing import appended
 from nearkin.voting.runs import Floats, Ints
-
-Summary = TypeVar("Summary")
 
 _NO_SUMMARY: tuple[int, Any] = -1, None
 
@@ -28,7 +26,7 @@ class Blocs:
         self._summaries: WeakKeyDictionary[Any, dict[str, tuple[int, Any]]] = WeakKeyDictionary()
 
     @classmethod
-    def of(cls, leaders: Ints, copies: Floats) -> "Blocs":
+    def of(cls, leaders: Ints, copies: Floats) -> Blocs:
         """Group the rows that count for something by their leader."""
         rows = np.flatnonzero(copies)
         if len(rows) == len(copies) and (leaders == rows).all():
@@ -37,14 +35,14 @@ class Blocs:
         return cls(runs.offsets_of(np.bincount(leaders[rows], minlength=len(leaders))), rows, copies[rows])
 
     @classmethod
-    def singly(cls, count: int) -> "Blocs":
+    def singly(cls, count: int) -> Blocs:
         """A bloc for each of this many rows."""
         return cls(np.arange(count + 1), np.arange(count), np.ones(count))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Blocs, (self.offsets, self.rows, self.copies)
 
-    def extend(self, more: "Blocs") -> None:
+    def extend(self, more: Blocs) -> None:
         """Add the blocs of new rows, in which both are numbered from 0."""
         self.offsets, self.rows, self.copies, self.counts = (
             appended(self.offsets, more.offsets[1:] + len(self.rows)),
@@ -53,10 +51,10 @@ class Blocs:
             appended(self.counts, more.counts),
         )
 
-    def summary(
+    def summary[Summary](
         self,
         target: object,
-        summarise: Callable[["Blocs"], Summary],
+        summarise: Callable[[Blocs], Summary],
         join: Callable[[Summary, Summary], Summary] | None = None,
     ) -> Summary:
         """What `summarise` makes of these blocs, kept for as long as the target lives.
@@ -70,6 +68,6 @@ class Blocs:
             kept[summarise.__name__] = len(self.counts), summary
         return summary
 
-    def _from(self, first: int) -> "Blocs":
+    def _from(self, first: int) -> Blocs:
         start = self.offsets[first]
         return Blocs(self.offsets[first:] - start, self.rows[start:], self.copies[start:])

@@ -1,7 +1,5 @@
 """Fills the gaps in numbers from the nearest rows that have a value there."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from math import ceil
 from typing import TYPE_CHECKING

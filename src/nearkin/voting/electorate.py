@@ -1,7 +1,5 @@
 """The rows that may vote, and the search for enough of them."""
 
-from __future__ import annotations
-
 from copy import deepcopy
 from math import ceil
 from typing import TYPE_CHECKING, Any

@@ -1,7 +1,5 @@
 """Takes each stored row, or its whole group, out of its own neighbours."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 

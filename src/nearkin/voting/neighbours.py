@@ -28,7 +28,7 @@ class Neighbours:
     def __len__(self) -> int:
         return len(self.offsets) - 1
 
-    def votes(self, k: int | None, weighting: Weighting = UNIFORM) -> "Votes":
+    def votes(self, k: int | None, weighting: Weighting = UNIFORM) -> Votes:
         """Let the k nearest rows vote, for any k up to the one searched for. With None, all of them vote."""
         shares = self._shares(k)
         if weighting.kind == "uniform":
@@ -46,13 +46,13 @@ class Neighbours:
         """How many rows, counting copies, were found for each query."""
         return runs.sums(self.blocs.counts[self.ids], self.offsets)
 
-    def take(self, queries: Ints) -> "Neighbours":
+    def take(self, queries: Ints) -> Neighbours:
         """The neighbours of the queries at these positions."""
         entries, offsets = runs.pick(self.offsets, queries)
         return replace(self, offsets=offsets, distances=self.distances[entries], ids=self.ids[entries])
 
     @staticmethod
-    def merge(parts: Sequence["Neighbours"], positions: Sequence[Ints]) -> "Neighbours":
+    def merge(parts: Sequence[Neighbours], positions: Sequence[Ints]) -> Neighbours:
         """Put together the answers to one set of queries, given each part's positions in it."""
         joined = replace(
             parts[0],

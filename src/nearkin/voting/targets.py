@@ -40,8 +40,8 @@ class Ballots(NamedTuple):
     columns: Ints
     amounts: Floats
 
-    def followed_by(self, more: "Ballots") -> "Ballots":
-        return Ballots(*map(appended, self, more._replace(starts=more.starts[1:] + len(self.columns))))
+    def followed_by(self, more: Ballots) -> Ballots:
+        return Ballots(*map(appended, self, more._replace(starts=more.starts[1:] + len(self.columns)), strict=True))
 
 
 class Target:
@@ -121,7 +121,7 @@ class Classes(Target):
             raise InputError(f"class_weight needs a finite weight of 0 or more for each of {n_classes} classes.")
 
     @classmethod
-    def balanced(cls, codes: ArrayLike, n_classes: int, copies: Floats) -> Self:
+    def balanced(cls, codes: NDArray, n_classes: int, copies: Floats) -> Self:
         """With the weights under which every class has the same total. A class with no rows gets 1."""
         return cls(codes, n_classes)._balanced_for(np.bincount(codes, copies, n_classes))
 

@@ -51,7 +51,7 @@ def read_sheet(workbook: io.BytesIO, name: str | None) -> Sheet:
         chosen = next(found for found in sheets if not _is_page_of_notes(found, largest))
         notes = (f"Read the sheet {chosen.name!r}. Use --sheet for another.",) if len(sheets) > 1 else ()
         return Sheet(chosen.to_python(skip_empty_area=False), [] if is_ods else chosen.merged_cell_ranges, notes)
-    except (InputError, MemoryError, KeyboardInterrupt, SystemExit):
+    except InputError, MemoryError, KeyboardInterrupt, SystemExit:
         raise
     except BaseException:  # damage raises errors of many types, and the reader's panic is no Exception
         raise InputError(

@@ -3,8 +3,6 @@
 That process runs this file as a script. So that it starts quickly, the file imports nothing from nearkin.
 """
 
-from __future__ import annotations
-
 import io
 import pickle
 import subprocess
@@ -52,7 +50,7 @@ class Table:
     def _answer(self) -> Any:
         try:
             answer = pickle.load(self._process.stdout)
-        except (EOFError, pickle.UnpicklingError):
+        except EOFError, pickle.UnpicklingError:
             raise DamageError("its reader crashed or ran out of memory") from None
         if isinstance(answer, OSError):
             raise answer

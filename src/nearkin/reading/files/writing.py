@@ -88,7 +88,7 @@ def write_table(
 def _is_regular_file(stream: Any) -> bool:
     try:
         return stat.S_ISREG(os.fstat(stream.fileno()).st_mode)
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return False
 
 

@@ -60,7 +60,7 @@ class LearnedDistance:
         return saving.to_state(self.features, self.members, self.importances)
 
     @classmethod
-    def from_state(cls, settings: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> "LearnedDistance":
+    def from_state(cls, settings: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> LearnedDistance:
         """The inverse of `state`. What does not fit together raises the errors that `storage.load` reports."""
         return cls(*saving.from_state(settings, arrays))
 

@@ -1,10 +1,9 @@
 """What is known about each training row besides its cells."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
-
-from nearkin.forks import cached_property
 
 _PERIODS = 50
 _FEWEST_PERIODS = 5
@@ -28,7 +27,7 @@ class Examples:
         weights: np.ndarray,
         groups: np.ndarray | None,
         times: np.ndarray | None,
-    ) -> "Examples":
+    ) -> Examples:
         if not n_classes:
             target = target / (np.abs(target).max() or 1.0)  # so that squares stay in range
             target = target - np.median(target)

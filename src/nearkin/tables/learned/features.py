@@ -2,11 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache, cached_property, partial
 
 import numpy as np
 
-from nearkin.forks import cached_property
 from nearkin.reading import Column
 from nearkin.reading.column import DAY
 from nearkin.tables.learned.effects import left_by_numbers

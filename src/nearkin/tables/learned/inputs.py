@@ -30,7 +30,7 @@ class Inputs:
     relevance: np.ndarray
 
     @classmethod
-    def of(cls, features: Features, matrix: np.ndarray, examples: Examples) -> "Inputs":
+    def of(cls, features: Features, matrix: np.ndarray, examples: Examples) -> Inputs:
         """Takes over `matrix`, and scales it in place."""
         parts, means = features.parts, matrix.mean(axis=0, dtype=np.float64).astype(np.float32)
         matrix -= means

@@ -119,6 +119,32 @@ def test_one_table_saved_in_many_ways(way):
     assert (table.columns, table.rows()) == (NAMES, ROWS)
 
 
+SALES = [(f"shop {at}", 1250.5 * at, 3 + at % 4) for at in range(1, 13)]
+
+
+@pytest.mark.parametrize("last", [("", 97539.0, 54), ("", 97539.0, ""), ("", 97540.0, 4.5)])
+@pytest.mark.parametrize("way", ["plain", "german", "excel"])
+def test_a_last_row_of_sums_needs_no_label(way, last):
+    rows = [("shop", "sales", "staff"), *SALES, last]
+    german = written(rows, lambda value: f"{value:_.2f}".replace(".", ",").replace("_", "."), delimiter=";")
+    assert read({"plain": written(rows), "german": german, "excel": workbook([rows])}[way]).rows() == SALES
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [*SALES, ("", 90000.0, 4)],
+        [*SALES, ("head office", 97539.0, 54)],
+        [(1, sales, 3) for _, sales, _ in SALES] + [(1, 97539.0, 3)],
+        [("a", 1, 1), ("b", 2, 2), ("c", 0, 0)] + [("d", 0, 0)] * 9 + [("", 3, 3)],
+        [("a", 1, 1), ("b", -1, -1)] * 6 + [("c", 1, 1), ("", 1, 1)],
+    ],
+    ids=["no sum", "named", "one sum in a full row", "few terms", "terms that cancel"],
+)
+def test_a_last_row_that_may_be_data_is_kept(rows):
+    assert len(read(written([("shop", "sales", "staff"), *rows]))) == len(rows)
+
+
 @pytest.mark.parametrize(
     ("text", "names", "rows"),
     [

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import polars as pl
 
@@ -10,14 +9,11 @@ from nearkin.errors import InputError
 from nearkin.reading.files.header import SAMPLE_ROWS, column_names, find_header
 from nearkin.reading.files.headings import Row, is_blank
 from nearkin.reading.files.stacking import refuse_table_above, refuse_table_below
-from nearkin.reading.numbers import read_number
-from nearkin.reading.words import as_text, counted, fold, quoted
+from nearkin.reading.files.totals import without_totals
+from nearkin.reading.words import counted, quoted
 
 _PATTERN = re.compile(r"\*|\^.*\$")  # polars takes such a name for a choice of columns
 _FOOTNOTE_ROWS = 10
-_TOTALS = {"total", "totals", "grand total", "sum", "summe", "gesamt", "totaal", "totale"}
-_AVERAGES = {"average", "avg", "mean"}
-_SUBTOTAL = r"(?i)(?:^sub-?| )total:?\s*$"
 
 
 class Grid:
@@ -65,16 +61,9 @@ class Grid:
         if empty.any() and not (first and last and empty.all() and self._widths):
             self._empty_rows += int(empty.sum())
             frame = frame.filter(~empty)
-        return self._without_totals(frame) if last else frame
-
-    def _without_totals(self, frame: pl.DataFrame) -> pl.DataFrame:
-        """Totals and averages at the end, and then the subtotals in their column too."""
-        labels: list[str] = []
-        while len(frame) > 2 and (column := _column_of_total(frame, bool(labels))) is not None:
-            totals = column.cast(pl.String).str.contains(_SUBTOTAL).fill_null(False).scatter(len(frame) - 1, True)
-            labels, frame = [*column.filter(totals), *labels], frame.filter(~totals)
-        if labels:
-            self._notes.append(f"Skipped {counted(len(labels), 'row')} of totals: {quoted(labels)}.")
+        if last:
+            frame, notes = without_totals(frame, is_whole=first)
+            self._notes += notes
         return frame
 
     def _without_footnotes(self, frame: pl.DataFrame) -> pl.DataFrame:
@@ -156,19 +145,6 @@ def _in_every_column(frame: pl.DataFrame, test: Callable[[pl.Series], pl.Series]
 
 def _are_row_names(frame: pl.DataFrame, last: int) -> bool:
     return frame.to_series(0).n_unique() == len(frame) > 2 and _filled(frame.to_series(last)).sum() > 0.9 * len(frame)
-
-
-def _column_of_total(frame: pl.DataFrame, above_total: bool) -> pl.Series | None:
-    """The column with the last row's label, if that row holds totals."""
-    cells: list[tuple[int, Any]] = [(at, cell) for at, cell in enumerate(frame.row(-1)) if not is_blank(cell)]
-    words = [fold(as_text(cell)).rstrip(":") for _, cell in cells[:1]]
-    # `Average` is also a rating, so it counts only beside a total.
-    beside_total = cells and fold(as_text(frame[-2, cells[0][0]])).rstrip(":") in _TOTALS
-    if not (_TOTALS | _AVERAGES if beside_total or above_total else _TOTALS).intersection(words):
-        return None
-    (at, label), *others = cells
-    column = frame.to_series(at)
-    return column if (column == label).sum() == 1 and all(read_number(cell) for _, cell in others) else None
 
 
 def _unique(header: list[str]) -> list[str]:

@@ -6,6 +6,7 @@ A formula takes the `Pairs` of one query and a few rows, and one more number. It
 import math
 from collections.abc import Callable, Sequence
 from functools import cache, partial
+from itertools import batched
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,9 +14,9 @@ from numba import types
 
 from nearkin.kernels.emitting import F64, I8, I16, I64, Memory, Value, emitted, joined, loop, where_needed
 from nearkin.kernels.globe import cosine_of_latitude, sine
-from nearkin.kernels.instructions import dot_shorts
+from nearkin.kernels.instructions import dot_shorts, has_wide_vectors
 
-AXES_AT_ONCE = 16
+MOST_AXES_AT_ONCE = 16
 BYTE_FORMULAS = frozenset({"euclidean", "sqeuclidean", "manhattan", "cosine", "hamming", "jaccard"})
 BYTE_COLUMNS = range(5, 1 << 14)  # where they pay, and sums of squares fit in 31 bits
 _LANES = 8
@@ -35,6 +36,7 @@ class Pairs(NamedTuple):
     weights: Memory
     weighted: bool = True
     groups: Memory | None = None  # those of eight columns that are not all zeros, where that is known
+    known: Sequence[Value] = ()  # what `about_query` gives, where that has been found already
 
     def sums(
         self,
@@ -188,18 +190,38 @@ def minkowski(pairs: Pairs, p: Value) -> Value:
     return _mended(pairs, totals.apply("pow", p.like(1) / p), totals / heaviest, p)
 
 
-def _angle(pairs: Pairs, query_mean: Value, row_means: Value) -> Value:
+def _mean_and_squares(alone: Pairs, mean: Value) -> list[Value]:
+    if alone.are_bytes:
+        return [mean, alone.whole_sum(lambda x, _: (x, x)).lane(0)]
+    return [mean, alone.sums(lambda x, _, w: w * (x - mean) * (x - mean)).lane(0)]
+
+
+def _means(pairs: Pairs, total_weight: Value) -> Value:
+    return pairs.sums(lambda _, y, w: w * y) / total_weight
+
+
+def about_query(name: str, alone: Pairs, number: Value) -> list[Value]:
+    """The part of a formula that no row enters, and that a loop over the rows need not repeat."""
+    match name:
+        case "cosine":
+            return _mean_and_squares(alone, number.like(0))
+        case "correlation":
+            return _mean_and_squares(alone, _means(alone, number).lane(0))
+        case "mahalanobis":
+            return [least_apart(alone.query, alone.weights)]
+    return []
+
+
+def _angle(pairs: Pairs, row_means: Value) -> Value:
     """One less the cosine, about the query's mean and each row's."""
-    alone = pairs._replace(rows=[pairs.query])
+    query_mean, aa = pairs.known
     if pairs.are_bytes:
-        aa, bb = (each.whole_sum(lambda _, y: (y, y)) for each in (alone, pairs))
-        ab = pairs.whole_sum(lambda x, y: (x, y))
+        ab, bb = pairs.whole_sum(lambda x, y: (x, y)), pairs.whole_sum(lambda _, y: (y, y))
     else:
-        aa = alone.sums(lambda x, _, w: w * (x - query_mean) * (x - query_mean))
         ab, bb = pairs.sums(
             lambda x, y, w, mean: (w * (x - query_mean) * (y - mean), w * (y - mean) * (y - mean)), row_means, count=2
         )
-    aa = ab.like(aa.lane(0))
+    aa = ab.like(aa)
     distance = ab.like(1) - (ab / (aa.apply("sqrt") * bb.apply("sqrt"))).max(-1).min(1)
     # The square roots could leave a rounding error between a row and its copy.
     distance = (ab.equals(aa) & ab.equals(bb)).choose(ab.like(0), distance)
@@ -208,34 +230,35 @@ def _angle(pairs: Pairs, query_mean: Value, row_means: Value) -> Value:
 
 def cosine(pairs: Pairs, number: Value) -> Value:
     """A row of zeros is at distance 1 from everything."""
-    return _angle(pairs, number.like(0), number.like(0).spread(len(pairs.rows)))
+    return _angle(pairs, number.like(0).spread(len(pairs.rows)))
 
 
 def correlation(pairs: Pairs, total_weight: Value) -> Value:
-    own, theirs = (each.sums(lambda _, y, w: w * y) for each in (pairs._replace(rows=[pairs.query]), pairs))
-    return _angle(pairs, own.lane(0) / total_weight, theirs / total_weight)
+    return _angle(pairs, _means(pairs, total_weight))
+
+
+def axes_at_once(columns: int = MOST_AXES_AT_ONCE) -> int:
+    """As many as keep the totals of six vectors in registers. Any number gives the same bits."""
+    return 4 if columns <= 4 else MOST_AXES_AT_ONCE if columns > _LANES and has_wide_vectors() else _LANES
 
 
 def along_axes(
-    axes: Memory, first: Value, columns: Value, vectors: Sequence[Callable[[Value], Value]], start: int | None = None
+    axes: Memory,
+    first: Value,
+    lanes: int,
+    columns: tuple[Value | int, Value],
+    vectors: Sequence[Callable[[Value], Value]],
 ) -> list[Value]:
-    """Each vector, given as a function of the column, along some axes of the whitened space.
+    """Each vector, given as a function of the column, along some axes, summed from one column up to another.
 
-    `axes` has a line per column and a lane per axis. No axis draws on the columns before its own, so by
-    default the sum starts there.
+    `axes` has a line per column and a lane per axis. No whitened axis draws on the columns before its own.
     """
 
     def add_column(column: Value, *totals: Value) -> list[Value]:
-        shares = axes.line(column).load(first, AXES_AT_ONCE)
+        shares = axes.line(column).load(first, lanes)
         return [shares.apply("fmuladd", cell(column), total) for total, cell in zip(totals, vectors, strict=True)]
 
-    return loop(
-        first if start is None else start,
-        columns,
-        1,
-        [first.constant(0.0, F64, AXES_AT_ONCE)] * len(vectors),
-        add_column,
-    )
+    return loop(*columns, 1, [first.constant(0.0, F64, lanes)] * len(vectors), add_column)
 
 
 def least_apart(query: Memory, axes: Memory) -> Value:
@@ -246,31 +269,32 @@ def least_apart(query: Memory, axes: Memory) -> Value:
     alone = Pairs(query, [query], axes)
     size = alone.sums(lambda x, _, w: w * x * x, line=query.size).lane(0).apply("sqrt")
     fractions = alone.sums(lambda x, *_: abs(x - (x + 1.5 * 2**52 - 1.5 * 2**52))).lane(0)
-    return ((query.size > AXES_AT_ONCE) & (fractions > 0)).choose(size / 512 + 1e-130, math.inf)
+    return ((query.size > MOST_AXES_AT_ONCE) & (fractions > 0)).choose(size / 512 + 1e-130, math.inf)
 
 
 def mahalanobis(pairs: Pairs, number: Value) -> Value:
     """The distance between the whitened rows or, where too much would cancel, the length of the whitened gap."""
-    query, columns, near = pairs.query, pairs.query.size, least_apart(pairs.query, pairs.weights)
+    query, columns, [near], lanes = pairs.query, pairs.query.size, pairs.known, axes_at_once()
 
     def length(whitened_gaps: Callable[[Value], list[Value]]) -> list[Value]:
         def add_axes(first: Value, *totals: Value) -> list[Value]:  # in the order of `euclidean`
             squares = [gap * gap for gap in whitened_gaps(first)]
-            return [
-                t + own.take(range(_LANES)) + own.take(range(_LANES, AXES_AT_ONCE))
-                for t, own in zip(totals, squares, strict=True)
-            ]
+            return [sum(map(own.take, eights), total) for total, own in zip(totals, squares, strict=True)]
 
-        totals = loop(0, columns, AXES_AT_ONCE, [number.like(0).spread(_LANES)] * len(pairs.rows), add_axes)
+        eights = list(batched(range(lanes), _LANES, strict=True))
+        totals = loop(0, columns, lanes, [number.like(0).spread(_LANES)] * len(pairs.rows), add_axes)
         return [joined([total.fold() for total in totals]).apply("sqrt")]
 
+    def along(first: Value, vectors: Sequence[Callable[[Value], Value]]) -> list[Value]:
+        return along_axes(pairs.weights, first, lanes, (first, columns), vectors)
+
     def apart(first: Value) -> list[Value]:
-        own, *theirs = along_axes(pairs.weights, first, columns, [row.load for row in (query, *pairs.rows)])
-        return [own - along for along in theirs]
+        own, *theirs = along(first, [row.load for row in (query, *pairs.rows)])
+        return [own - other for other in theirs]
 
     def together(first: Value) -> list[Value]:
         gaps = [partial(lambda row, at: row.load(at).to(F64) - query.load(at), row) for row in pairs.rows]
-        return along_axes(pairs.weights, first, columns, gaps)
+        return along(first, gaps)
 
     [far] = where_needed(near < math.inf, [number.like(0).spread(len(pairs.rows))], lambda: length(apart))
     is_far = far > near
@@ -321,7 +345,11 @@ def gower(pairs: Pairs, _: Value) -> Value:
 
 
 def formula_named(name: str) -> Callable[[Pairs, Value], Value]:
-    return globals()[name]
+    def formula(pairs: Pairs, number: Value) -> Value:
+        known = pairs.known or about_query(name, pairs._replace(rows=[pairs.query]), number)
+        return globals()[name](pairs._replace(known=known), number)
+
+    return formula
 
 
 @cache

@@ -112,6 +112,11 @@ def _features() -> frozenset[str]:
     return frozenset([*implied, *(feature[1:] for feature in features.split(",") if feature.startswith("+"))])
 
 
+def has_wide_vectors() -> bool:
+    """Of eight float64 lanes. It follows the CPU, as the cache of kernels does, and not the chosen set."""
+    return "avx512f" in _features()
+
+
 def runnable() -> tuple[str, ...]:
     """The instruction sets that Numba's target has, best first."""
     return tuple(name for name, each in INSTRUCTION_SETS.items() if each.features <= _features())

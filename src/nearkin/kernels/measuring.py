@@ -10,7 +10,7 @@ import numpy as np
 from numba import types
 
 from nearkin.kernels.compiling import helper, kernel, viewed
-from nearkin.kernels.distances import Pairs, formula_named
+from nearkin.kernels.distances import Pairs, about_query, formula_named
 from nearkin.kernels.emitting import I64, Memory, Value, emitted, joined, loop, prefetch_row, repeat, where_needed
 from nearkin.kernels.selection import precedes
 from nearkin.kernels.sorting import SORT_LANES, sort_pairs
@@ -82,12 +82,14 @@ def measurer(name: str, weighted: bool) -> Any:
     ) -> list[Value]:
         """List those from `start` on that precede the worst, until the room is full. Returns where, and its size."""
         count, lanes = candidates.size, range(_ROWS_AT_ONCE)
+        alone = Pairs(queries.line(query), [queries.line(query)], weights, weighted)
+        pairs = alone._replace(known=about_query(name, alone, number))
 
         def measure_some(at: Value, size: Value) -> list[Value]:
             rows = [candidates.load((at + lane).min(count - 1)).to(I64) for lane in lanes]
             for lane in lanes:
                 data.line(candidates.load((at + (lane + _ROWS_AHEAD)).min(count - 1))).prefetch_start()
-            distances = formula(Pairs(queries.line(query), list(map(data.line, rows)), weights, weighted), number)
+            distances = formula(pairs._replace(rows=list(map(data.line, rows))), number)
             near = (distances < worst) | (distances.equals(worst) & (joined(rows) < worst_row))
             kept = near.bits() & (count.like(1) << (count - at).min(_ROWS_AT_ONCE)) - 1
 

@@ -1,12 +1,13 @@
 """The passes that find the columns' means, variances and covariances."""
 
-from functools import partial
+from functools import cache, partial
+from typing import Any
 
 import numpy as np
 from numba import types
 
 from nearkin.kernels.compiling import kernel
-from nearkin.kernels.distances import AXES_AT_ONCE, along_axes
+from nearkin.kernels.distances import along_axes
 from nearkin.kernels.emitting import Memory, Value, emitted
 from nearkin.kernels.teams import claimed, disband, muster
 
@@ -50,30 +51,33 @@ def find_moments(cells: np.ndarray, origin: np.ndarray, lines: np.ndarray, crew:
     return 0
 
 
-@emitted(types.void)
-def _add_products(gaps: Memory, count: Value, column: Value, first: Value, sums: Memory) -> None:
-    """Of a few columns, each with the sixteen from `first` on, over `count` rows."""
-    cells = [partial(lambda at, row: gaps.line(row).load(column + at), at) for at in range(_COLUMNS_AT_ONCE)]
-    for at, products in enumerate(along_axes(gaps, first, count, cells, start=0)):
-        line = sums.line(column + at)
-        line.store(first, line.load(first, AXES_AT_ONCE) + products)
+@cache
+def product_finder(lanes: int) -> Any:
+    @emitted(types.void)
+    def add_products(gaps: Memory, count: Value, column: Value, first: Value, sums: Memory) -> None:
+        """Of a few columns, each with the `lanes` from `first` on, over `count` rows."""
+        cells = [partial(lambda at, row: gaps.line(row).load(column + at), at) for at in range(_COLUMNS_AT_ONCE)]
+        for at, products in enumerate(along_axes(gaps, first, lanes, (0, count), cells)):
+            line = sums.line(column + at)
+            line.store(first, line.load(first, lanes) + products)
 
+    @kernel(variant=str(lanes))
+    def find_products(rows: np.ndarray, centre: np.ndarray, gaps: np.ndarray, sums: np.ndarray, crew: int) -> int:
+        """Each of `sums` takes the outer products about the centre, for a part of the rows, in its lower triangle.
 
-@kernel(variant="any")
-def find_products(rows: np.ndarray, centre: np.ndarray, gaps: np.ndarray, sums: np.ndarray, crew: int) -> int:
-    """Each of `sums` takes the outer products about the centre, for an equal part of the rows, in its lower triangle.
+        Each part has some lines of `gaps` to work in. Both start as zeros, and have sixteen places past the columns.
+        """
+        team, columns, size = muster(crew), len(centre), -(-len(rows) // len(sums))
+        for part in claimed(team, len(sums)):
+            own, end = gaps[part], min(part * size + size, len(rows))
+            for start in range(part * size, end, len(own)):
+                count = min(len(own), end - start)
+                for row in range(np.uint64(count)):
+                    for column in range(np.uint64(columns)):
+                        own[row, column] = rows[np.uint64(start) + row, column] - centre[column]
+                for first in range(0, columns, lanes):
+                    for column in range(first, columns, _COLUMNS_AT_ONCE):
+                        add_products(own, count, column, first, sums[part])
+        return disband(crew, team, 0)
 
-    Each part has some lines of `gaps` to work in. Both start as zeros, and have sixteen places past the columns.
-    """
-    team, columns, size = muster(crew), len(centre), -(-len(rows) // len(sums))
-    for part in claimed(team, len(sums)):
-        own, end = gaps[part], min(part * size + size, len(rows))
-        for start in range(part * size, end, len(own)):
-            count = min(len(own), end - start)
-            for row in range(np.uint64(count)):
-                for column in range(np.uint64(columns)):
-                    own[row, column] = rows[np.uint64(start) + row, column] - centre[column]
-            for first in range(0, columns, AXES_AT_ONCE):
-                for column in range(first, columns, _COLUMNS_AT_ONCE):
-                    _add_products(own, count, column, first, sums[part])
-    return disband(crew, team, 0)
+    return find_products

@@ -9,8 +9,8 @@ import scipy
 
 from nearkin.blas import one_blas_thread
 from nearkin.errors import InputError
-from nearkin.kernels.distances import AXES_AT_ONCE
-from nearkin.kernels.whitening import whiten
+from nearkin.kernels.distances import MOST_AXES_AT_ONCE, axes_at_once
+from nearkin.kernels.whitening import whitener
 from nearkin.search.crew import crew_for
 from nearkin.search.engine import aligned
 from nearkin.search.geometry import Geometry, Span
@@ -43,7 +43,7 @@ class Mahalanobis(Metric):
                 axes, parameters = _root(VI), {"VI": VI}
         super().__init__(data, None, **parameters)
         self.cost = 0.14 * columns + 3
-        self.weights = aligned((columns + 1, columns + -columns % AXES_AT_ONCE), float)
+        self.weights = aligned((columns + 1, columns + -columns % MOST_AXES_AT_ONCE), float)
         self.weights[:] = 0
         self.weights[:columns, :columns] = axes
         with np.errstate(over="ignore"):
@@ -56,8 +56,9 @@ class Mahalanobis(Metric):
         self, rows: np.ndarray, centre: np.ndarray, most: float, threads: int | None
     ) -> tuple[np.ndarray, int]:
         """Padded with zeros, and how many are NaN because the sizes of their terms add up to more than `most`."""
-        padded, crew = aligned((len(rows), self.weights.shape[1]), float), crew_for(rows.size * self.cost / 4, threads)
-        return padded, whiten(rows, centre, self.weights, self._sizes, most, padded, crew)
+        lanes, crew = axes_at_once(self.columns), crew_for(rows.size * self.cost / 4, threads)
+        padded = aligned((len(rows), self.columns + -self.columns % lanes), float)
+        return padded, whitener(lanes)(rows, centre, self.weights, self._sizes, most, padded, crew)
 
     def geometry_for(self, data: np.ndarray) -> Geometry | None:
         sample = sample_of(data, 31)

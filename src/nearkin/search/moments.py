@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearkin.errors import InputError
-from nearkin.kernels.moments import FIRST_SUM, MEAN, NEAR_MEAN, SCATTER, find_moments, find_products
+from nearkin.kernels.distances import axes_at_once
+from nearkin.kernels.moments import FIRST_SUM, MEAN, NEAR_MEAN, SCATTER, find_moments, product_finder
 from nearkin.search import inputs
 from nearkin.search.crew import crew_for
 from nearkin.threads import slices
@@ -59,7 +60,8 @@ def _of(block: np.ndarray, origin: np.ndarray, pairwise: bool, threads: int | No
         return _Moments(len(rows), mean, lines[SCATTER, :columns])
     parts, width = (4 if columns <= 256 else 2) if rows.size > 4096 else 1, columns + 16 + -columns % 8
     sums, gaps = np.zeros((parts, width, width)), np.zeros((parts, 64, width))
-    find_products(rows, lines[NEAR_MEAN, :columns], gaps, sums, crew_for(rows.size * (columns / 24 + 1), threads))
+    crew = crew_for(rows.size * (columns / 24 + 1), threads)
+    product_finder(axes_at_once(columns))(rows, lines[NEAR_MEAN, :columns], gaps, sums, crew)
     lower, shift = reduce(np.add, sums[:, :columns, :columns]), mean - (lines[NEAR_MEAN, :columns] - origin)
     return _Moments(
         len(rows), mean, np.where(np.tri(columns, dtype=bool), lower, lower.T) - shift[:, None] * (shift * len(rows))

@@ -130,7 +130,9 @@ class Chooser:
         splits = math.log2(min(rows / 32, asked / 2) + 1)
         growing, visit = rows * (30 + 6 * shop.columns + splits * (5 + shop.columns)), 40 + 5 * shop.columns
         others = min(self._spent, self._scan_cost(k))
-        if self._fixed_cost(k) + growing + asked * visit * (6 + k / 8 + 1.3**shop.columns) > others:
+        # For few queries, each run of leaves stays unsplit, and a query that meets one reads it all from memory.
+        visits = 6 + k / 8 + 1.3**shop.columns * (1 + rows / asked / 4)
+        if self._fixed_cost(k) + growing + asked * visit * visits > others:
             return self._engine if isinstance(self._engine, Tree) else None
         tree = shop.tree(asked)
         if shop.columns > 6 and asked > 64:

@@ -83,7 +83,7 @@ class GapSpace:
         residual = -(guessed @ self._precision) * free
         direction = residual / diagonal
         size = np.einsum("ij,ij->i", residual, direction)
-        for _ in range(_SOLVER_STEPS):
+        for _ in range(min(_SOLVER_STEPS, len(diagonal))):
             pushed = (direction @ self._precision) * free
             step = (size / (np.einsum("ij,ij->i", direction, pushed) + 1e-30))[:, None]
             guessed += step * direction
@@ -109,4 +109,5 @@ def _block(column: Column, scale: np.ndarray) -> np.ndarray:
     if column.coded:
         return np.where(column.missing, np.nan, column.values == scale[:, None])
     with np.errstate(over="ignore"):
-        return _SOFT_CLIP * np.tanh((column.values[None] - scale[0]) / scale[1] / _SOFT_CLIP)
+        standard = (column.values[None] - scale[0]) / scale[1] / _SOFT_CLIP
+        return np.multiply(np.tanh(standard, dtype=np.float32), _SOFT_CLIP, dtype=float)  # the cells end as float32

@@ -114,12 +114,13 @@ class Imputer:
         source = self.layout.source(data)
         columns = self.donors.read(source)
         holed = [at for at in self.layout.order_of(columns) if columns[at].missing.any()]
-        cells = self._space.complete(columns) if holed else np.empty(0)
+        asking = np.flatnonzero(np.any([columns[at].missing for at in holed], axis=0))
+        cells = self._space.complete([column.take(asking) for column in columns]) if holed else np.empty(0)
         filled = {}
         with progress.stage("Filling columns", len(holed)) as advance:
             for at in holed:
                 column, values = columns[at], columns[at].values.copy()
-                values[column.missing] = self._in_style(source, at, self._filler(at)(cells[column.missing]))
+                values[column.missing] = self._in_style(source, at, self._filler(at)(cells[column.missing[asking]]))
                 filled[column.name] = replace(column, values=values)
                 advance(1)
         counts = {columns[at].name: int(columns[at].missing.sum()) for at in holed}

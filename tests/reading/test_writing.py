@@ -85,7 +85,7 @@ def test_a_failed_write_leaves_the_old_file_whole(tmp_path, name):
 @pytest.mark.skipif(sys.platform == "win32", reason="needs resource limits")
 def test_running_out_of_space_is_an_error_in_every_format(tmp_path):
     script = """
-import resource, sys, tempfile, polars
+import gc, resource, sys, tempfile, polars
 from nearkin import InputError
 from nearkin.reading.files import write_table
 
@@ -97,6 +97,7 @@ for name, rows in [("a.csv", 999), ("a.csv.gz", 999), ("a.parquet", 999), ("a.xl
         write_table([frame[:rows]], name)
     except (InputError, OSError) as error:
         print("too large" in str(error), file=sys.stderr)
+    gc.collect()
 """
     with open(tmp_path / "stdout", "w") as stdout:
         done = subprocess.run([sys.executable, "-uBc", script], cwd=tmp_path, stdout=stdout, stderr=subprocess.PIPE)

@@ -5,6 +5,7 @@ import math
 import tempfile
 import traceback
 from collections.abc import Iterable
+from contextlib import suppress
 from datetime import date, datetime, time
 from typing import Any, BinaryIO
 
@@ -23,14 +24,24 @@ def write_sheet(frames: Iterable[pl.DataFrame], file: BinaryIO, header: bool) ->
     # After a failure XlsxWriter leaves its archive open and its scratch files behind, so both are ours.
     packed = io.BytesIO()
     with tempfile.TemporaryDirectory() as scratch:
+        book = xlsxwriter.Workbook(packed, {"constant_memory": True, "remove_timezone": True, "tmpdir": scratch})
         try:
-            settings = {"constant_memory": True, "remove_timezone": True, "tmpdir": scratch}
-            with xlsxwriter.Workbook(packed, settings) as book:
+            with book:
                 _fill(book, frames, header)
         except xlsxwriter.exceptions.FileCreateError as error:
             traceback.clear_frames(error.args[0].__traceback__)  # closes the archive while its buffer is still open
             raise error.args[0] from None
+        finally:
+            for sheet in book.worksheets():
+                _close(sheet.fh, sheet.row_data_fh)
     file.write(packed.getbuffer())
+
+
+def _close(*files: Any) -> None:
+    """Left to the collector, a file that cannot be flushed would print the same failure again."""
+    for file in filter(None, files):
+        with suppress(OSError):
+            file.close()
 
 
 def _fill(book: Any, frames: Iterable[pl.DataFrame], header: bool) -> None:

@@ -12,7 +12,7 @@ from weakref import WeakKeyDictionary
 
 from nearkin.errors import UnavailableError
 
-_POLARS_WORKER = re.compile(rb"polars-[0-9]|async-executor")
+_POLARS_WORKER = re.compile(rb"polars-[0-9]|async-executor|tokio-r")
 _REMEDY = 'Start processes with multiprocessing.get_context("spawn"), or do this before the fork.'
 _polars_started = _polars_stranded = False
 _locks: WeakKeyDictionary[object, threading.RLock] = WeakKeyDictionary()

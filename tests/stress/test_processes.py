@@ -90,6 +90,20 @@ for check in nearkin.NearestNeighbors().fit, fitted.kneighbors, nearkin.KNNImput
 
 
 @needs_fork
+def test_polars_is_refused_after_it_has_only_read_a_schema(tmp_path):
+    pd.DataFrame({"a": [1]}).to_parquet(tmp_path / "a.parquet")
+    found = outcomes(f"""
+import pathlib, time
+polars.read_parquet_schema({str(tmp_path / "a.parquet")!r})
+for _ in range(1000):  # a thread has its name only once it has run
+    if not any("tokio" in name.read_text() for name in pathlib.Path("/proc/self/task").glob("*/comm")):
+        time.sleep(0.01)
+in_a_child("used", lambda: len(nearkin.read_table(io.BytesIO(b"a,b\\n1,2\\n"))) == 1)
+""")
+    assert found == [("used", "refused")]
+
+
+@needs_fork
 def test_a_child_refuses_only_the_model_that_another_thread_was_changing():
     found = outcomes("""
 from stress.models import kinds

@@ -61,3 +61,15 @@ def test_it_beats_a_plain_imputer_when_some_columns_are_noise():
 
 def test_one_column_and_blank_rows_get_the_usual_value():
     assert TableImputer().fit_transform([[1.0], [2], [6], [NAN]])[3, 0] == pytest.approx(3)
+
+
+@pytest.mark.parametrize("unit", ["s", "us", "ns"])
+def test_durations_are_filled_as_durations(unit):
+    table = pd.DataFrame({"x": [1.0, 5, 5.5, 9], "wait": pd.to_timedelta([1, 2, None, 4], "D").as_unit(unit)})
+    filled = TableImputer(1).fit_transform(table)
+    assert filled.wait.dtype == table.wait.dtype and filled.wait[2] == pd.Timedelta(days=2)
+
+
+def test_records_come_back_as_records():
+    records = [{"x": 1.0, "y": 10.0}, {"x": 9.0, "y": 90.0}, {"x": 2.0, "y": None}]
+    assert TableImputer(1).fit_transform(records) == [*records[:2], {"x": 2.0, "y": 10.0}]

@@ -38,10 +38,11 @@ class TableImputer(OneToOneFeatureMixin, TransformerMixin, TakesTables):
         """A copy of `X`, of the same kind and shape, with its gaps filled."""
         check_fitted(self)
         if not is_one_row(X):
-            return self.imputer_.fill(self._of_known_width(Source.of(X))).table
+            table = self.imputer_.fill(self._of_known_width(Source.of(X))).table
+            return _as_records(table) if isinstance(X, list) and isinstance(table, dict) else table
         if is_pandas_series(X):
             return self.imputer_.fill(X.to_frame().T.infer_objects()).table.iloc[0]
-        return {name: cells.tolist()[0] for name, cells in self.imputer_.fill([X]).table.items()}
+        return _as_records(self.imputer_.fill([X]).table)[0]
 
     def save(self, path: storage.PathLike) -> None:
         """Write a file for `nearkin.load`. It contains the donor rows."""
@@ -62,3 +63,8 @@ class TableImputer(OneToOneFeatureMixin, TransformerMixin, TakesTables):
         self.imputer_, self.notes_ = imputer, imputer.notes
         self._note_columns(imputer.layout)
         return self
+
+
+def _as_records(columns: dict[str, Any]) -> list[dict[str, Any]]:
+    rows = zip(*(cells.tolist() for cells in columns.values()), strict=True)
+    return [dict(zip(columns, row, strict=True)) for row in rows]

@@ -40,6 +40,8 @@ def _fill_series(cells: Cells, rows: np.ndarray, new: Column) -> nw.Series[Any]:
         if cells.holds == "datetime":
             moments = nw.get_native_namespace(series).to_datetime(values, utc=native.dt.tz is not None)
             values = moments.as_unit(native.dt.unit)
+        if cells.dtype == nw.Duration and not new.coded:
+            values = nw.get_native_namespace(series).to_timedelta(values, "s").as_unit(native.dt.unit)
         native.iloc[rows] = np.array(values, native.dtype) if native.dtype in (np.float32, np.float16) else values
         return nw.from_native(native, series_only=True)
     dtype = series.dtype

@@ -198,7 +198,7 @@ def _with_self(distances: NDArray, rows: NDArray, offsets: NDArray) -> Found:
 
 def _graph(found: Found, mode: str, n_rows: int) -> Any:
     distances, rows, offsets = found
-    kind = sparse.csr_array if get_config().get("sparse_interface") == "sparray" else sparse.csr_matrix
+    kind = sparse.csr_array if get_config()["sparse_interface"] == "sparray" else sparse.csr_matrix
     if mode == "connectivity":
         distances.fill(1)  # in place, as a large graph is mostly this array
     return kind((distances, rows, offsets), shape=(len(offsets) - 1, n_rows))

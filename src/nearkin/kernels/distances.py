@@ -17,6 +17,7 @@ from nearkin.kernels.globe import cosine_of_latitude, sine
 from nearkin.kernels.instructions import dot_shorts, has_wide_vectors
 
 MOST_AXES_AT_ONCE = 16
+FEW_TO_WHITEN = 16  # columns, up to which only gaps are whitened. It decides a distance's last bits
 BYTE_FORMULAS = frozenset({"euclidean", "sqeuclidean", "manhattan", "cosine", "hamming", "jaccard"})
 BYTE_COLUMNS = range(5, 1 << 14)  # where they pay, and sums of squares fit in 31 bits
 _LANES = 8
@@ -36,7 +37,7 @@ class Pairs(NamedTuple):
     weights: Memory
     weighted: bool = True
     groups: Memory | None = None  # those of eight columns that are not all zeros, where that is known
-    known: Sequence[Value] = ()  # what `about_query` gives, where that has been found already
+    of_query: Sequence[Value] = ()  # what `about_query` gives, where that has been found already
 
     def sums(
         self,
@@ -214,7 +215,7 @@ def about_query(name: str, alone: Pairs, number: Value) -> list[Value]:
 
 def _angle(pairs: Pairs, row_means: Value) -> Value:
     """One less the cosine, about the query's mean and each row's."""
-    query_mean, aa = pairs.known
+    query_mean, aa = pairs.of_query
     if pairs.are_bytes:
         ab, bb = pairs.whole_sum(lambda x, y: (x, y)), pairs.whole_sum(lambda _, y: (y, y))
     else:
@@ -269,12 +270,12 @@ def least_apart(query: Memory, axes: Memory) -> Value:
     alone = Pairs(query, [query], axes)
     size = alone.sums(lambda x, _, w: w * x * x, line=query.size).lane(0).apply("sqrt")
     fractions = alone.sums(lambda x, *_: abs(x - (x + 1.5 * 2**52 - 1.5 * 2**52))).lane(0)
-    return ((query.size > MOST_AXES_AT_ONCE) & (fractions > 0)).choose(size / 512 + 1e-130, math.inf)
+    return ((query.size > FEW_TO_WHITEN) & (fractions > 0)).choose(size / 512 + 1e-130, math.inf)
 
 
 def mahalanobis(pairs: Pairs, number: Value) -> Value:
     """The distance between the whitened rows or, where too much would cancel, the length of the whitened gap."""
-    query, columns, [near], lanes = pairs.query, pairs.query.size, pairs.known, axes_at_once()
+    query, columns, [near], lanes = pairs.query, pairs.query.size, pairs.of_query, axes_at_once()
 
     def length(whitened_gaps: Callable[[Value], list[Value]]) -> list[Value]:
         def add_axes(first: Value, *totals: Value) -> list[Value]:  # in the order of `euclidean`
@@ -346,8 +347,8 @@ def gower(pairs: Pairs, _: Value) -> Value:
 
 def formula_named(name: str) -> Callable[[Pairs, Value], Value]:
     def formula(pairs: Pairs, number: Value) -> Value:
-        known = pairs.known or about_query(name, pairs._replace(rows=[pairs.query]), number)
-        return globals()[name](pairs._replace(known=known), number)
+        of_query = pairs.of_query or about_query(name, pairs._replace(rows=[pairs.query]), number)
+        return globals()[name](pairs._replace(of_query=of_query), number)
 
     return formula
 

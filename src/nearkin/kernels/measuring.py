@@ -83,7 +83,7 @@ def measurer(name: str, weighted: bool) -> Any:
         """List those from `start` on that precede the worst, until the room is full. Returns where, and its size."""
         count, lanes = candidates.size, range(_ROWS_AT_ONCE)
         alone = Pairs(queries.line(query), [queries.line(query)], weights, weighted)
-        pairs = alone._replace(known=about_query(name, alone, number))
+        pairs = alone._replace(of_query=about_query(name, alone, number))
 
         def measure_some(at: Value, size: Value) -> list[Value]:
             rows = [candidates.load((at + lane).min(count - 1)).to(I64) for lane in lanes]

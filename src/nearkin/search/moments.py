@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearkin.errors import InputError
-from nearkin.kernels.distances import axes_at_once
+from nearkin.kernels.distances import MOST_AXES_AT_ONCE, axes_at_once
 from nearkin.kernels.moments import FIRST_SUM, MEAN, NEAR_MEAN, SCATTER, find_moments, product_finder
 from nearkin.search import inputs
 from nearkin.search.crew import crew_for
@@ -58,7 +58,7 @@ def _of(block: np.ndarray, origin: np.ndarray, pairwise: bool, threads: int | No
     mean = lines[MEAN, :columns]
     if not pairwise:
         return _Moments(len(rows), mean, lines[SCATTER, :columns])
-    parts, width = (4 if columns <= 256 else 2) if rows.size > 4096 else 1, columns + 16 + -columns % 8
+    parts, width = (4 if columns <= 256 else 2) if rows.size > 4096 else 1, columns + MOST_AXES_AT_ONCE + -columns % 8
     sums, gaps = np.zeros((parts, width, width)), np.zeros((parts, 64, width))
     crew = crew_for(rows.size * (columns / 24 + 1), threads)
     product_finder(axes_at_once(columns))(rows, lines[NEAR_MEAN, :columns], gaps, sums, crew)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from nearkin.errors import InputError, UnavailableError
-from nearkin.kernels.distances import MOST_AXES_AT_ONCE
+from nearkin.kernels.distances import FEW_TO_WHITEN
 from nearkin.search.catalogue import make_metric
 from nearkin.search.choosing import CALL_COST, Chooser
 from nearkin.search.direct import Direct
@@ -47,7 +47,7 @@ def engine_for(data: Any, metric: Metric, settings: Settings, on_disk: bool = Fa
     if len(data) > _MOST_ROWS:
         return Streamed(len(data), _MOST_ROWS, lambda block, _: Planner(data[block], metric, settings))
     planner = Planner(data, metric, settings)
-    if type(metric) is Mahalanobis and metric.columns > MOST_AXES_AT_ONCE and settings == Settings(settings.threads):
+    if type(metric) is Mahalanobis and metric.columns > FEW_TO_WHITEN and settings == Settings(settings.threads):
         return Whitened(
             data,
             metric,

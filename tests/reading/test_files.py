@@ -122,10 +122,21 @@ def test_one_table_saved_in_many_ways(way):
 SALES = [(f"shop {at}", 1250.5 * at, 3 + at % 4) for at in range(1, 13)]
 
 
-@pytest.mark.parametrize("last", [("", 97539.0, 54), ("", 97539.0, ""), ("", 97540.0, 4.5)])
+@pytest.mark.parametrize(
+    "last",
+    [
+        [("", 97539.0, 54)],
+        [("", 97539.0, "")],
+        [("", 97540.0, 4.5)],
+        [("Итого", 97539.0, 54)],
+        [("Total (12 shops)", 97539.0, 4.5)],
+        [("", 97539.0, 54), ("", 8128.25, 4.5)],
+        [("Total", 8128.25, 4.5)],
+    ],
+)
 @pytest.mark.parametrize("way", ["plain", "german", "excel"])
-def test_a_last_row_of_sums_needs_no_label(way, last):
-    rows = [("shop", "sales", "staff"), *SALES, last]
+def test_a_last_row_of_sums_needs_no_known_label(way, last):
+    rows = [("shop", "sales", "staff"), *SALES, *last]
     german = written(rows, lambda value: f"{value:_.2f}".replace(".", ",").replace("_", "."), delimiter=";")
     assert read({"plain": written(rows), "german": german, "excel": workbook([rows])}[way]).rows() == SALES
 
@@ -134,15 +145,30 @@ def test_a_last_row_of_sums_needs_no_label(way, last):
     "rows",
     [
         [*SALES, ("", 90000.0, 4)],
-        [*SALES, ("head office", 97539.0, 54)],
+        [*SALES, ("head office", 97539.0, 4)],
+        [*SALES, ("Total", 2000.0, 3)],
+        [(age, 1, "") for age in range(30, 40)] + [(41, 10, "")],
         [(1, sales, 3) for _, sales, _ in SALES] + [(1, 97539.0, 3)],
         [("a", 1, 1), ("b", 2, 2), ("c", 0, 0)] + [("d", 0, 0)] * 9 + [("", 3, 3)],
         [("a", 1, 1), ("b", -1, -1)] * 6 + [("c", 1, 1), ("", 1, 1)],
     ],
-    ids=["no sum", "named", "one sum in a full row", "few terms", "terms that cancel"],
+    ids=[
+        "no sum",
+        "one sum under a name",
+        "a company",
+        "an empty column",
+        "one sum in a full row",
+        "few terms",
+        "terms that cancel",
+    ],
 )
 def test_a_last_row_that_may_be_data_is_kept(rows):
     assert len(read(written([("shop", "sales", "staff"), *rows]))) == len(rows)
+
+
+def test_a_few_sums_among_many_columns_are_chance():
+    rows = [[f"x{at}" for at in range(10)], *[[1] * 10] * 9, [9, 9, 9] + [1] * 7]
+    assert len(read(written(rows))) == 10
 
 
 @pytest.mark.parametrize(

@@ -31,6 +31,7 @@ _SAME_SIGNS = str.maketrans(
 )
 _GROUPED = re.compile(r"[1-9][0-9]{0,2}(?:([.,' ])(?:[0-9]{2,3}\1)*[0-9]{3})")
 _EITHER = re.compile(r"[1-9][0-9]{0,2}[.,][0-9]{3}")
+_PHONE = re.compile(r"[0-9]{3}-[0-9]{4}")
 _SIMPLE = re.compile(r"-?[0-9]+\.(?:[0-9]{1,2}|[0-9]{4,})")
 _PLAIN_LINES = re.compile(r"(?:-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]+)?(?:[eE][-+]?[0-9]{1,2})?\n)++")
 _REWORDED = [
@@ -188,16 +189,20 @@ class Survey:
         )
 
     def _are_codes(self) -> bool:
-        """Postcodes keep their leading zeros, and account numbers have more digits than a float."""
+        """Postcodes keep their zeros, account numbers have more digits than a float, and phones are no ranges."""
         cells = [cell.strip() for cell in self._readings if isinstance(cell, str)]
+        phones = [cell for cell in cells if _PHONE.fullmatch(cell)]
+        if len(phones) >= 0.9 * len(self._readings):
+            return 2 * sum(cell[-1] not in "09" for cell in phones) > len(phones)  # ranges end roundly
         digits = [cell for cell in cells if cell.isdigit()]
         if len(digits) < 0.9 * len(self._readings):
             return False
         padded = [cell for cell in digits if len(cell) > 1 and cell[0] == "0"]
         widths = {len(cell) for cell in padded}
         same_width = sum(len(cell) in widths for cell in digits)
-        too_long = sum(len(cell) > 16 for cell in digits)
-        return same_width >= 0.9 * len(digits) or len(padded) > 0.05 * len(digits) or too_long > 0.5 * len(digits)
+        long = [int(cell) for cell in digits if len(cell) >= 16 and cell.isdecimal()]
+        too_long = len(long) > 0.5 * len(digits) and max(long) > 2**53
+        return same_width >= 0.9 * len(digits) or len(padded) > 0.05 * len(digits) or too_long
 
 
 def typical_size(values: np.ndarray) -> float | None:

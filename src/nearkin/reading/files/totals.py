@@ -13,25 +13,43 @@ from nearkin.reading.words import as_text, counted, fold, quoted
 _TOTALS = {"total", "totals", "grand total", "sum", "summe", "gesamt", "totaal", "totale"}
 _AVERAGES = {"average", "avg", "mean"}
 _SUBTOTAL = r"(?i)(?:^sub-?| )total:?\s*$"
+_DECIMAL_MARKS = ".,"  # the file's is not known yet
 _LEAST_TERMS = 8  # fewer could add up to the next cell by chance
 _ROUNDING = 1e-3  # of a sum, whose terms may be saved as they were shown
 
 
 def without_totals(frame: pl.DataFrame, is_whole: bool) -> tuple[pl.DataFrame, list[str]]:
-    """Totals and averages at the end, and then the subtotals in their column too. It also returns notes."""
+    """The rows above any totals and averages at the end, less the subtotals in their column, and notes on that."""
     labels: list[str] = []
     while len(frame) > 2 and (column := _column_of_total(frame, bool(labels))) is not None:
         totals = column.cast(pl.String).str.contains(_SUBTOTAL).fill_null(False).scatter(len(frame) - 1, True)
         labels, frame = [*column.filter(totals), *labels], frame.filter(~totals)
     if labels:
         return frame, [f"Skipped {counted(len(labels), 'row')} of totals: {quoted(labels)}."]
-    if is_whole and len(frame) > _LEAST_TERMS and (summed := _summed_columns(frame)):
+    if not is_whole or len(frame) <= _LEAST_TERMS:
+        return frame, []
+    if summed := _summed_columns(frame):
         return frame[:-1], [f"Skipped the last row, which holds the total of {quoted(summed)}."]
+    # Averages may follow the sums, and then lack the same cells.
+    if (gaps := _odd_gaps(frame[:-1])) and all(is_blank(frame[-1, at]) for at in gaps):
+        summed = _summed_columns(frame[:-1])
+    if summed:
+        return frame[:-2], [f"Skipped the last two rows, which open with the total of {quoted(summed)}."]
     return frame, []
 
 
 def _last_cells(frame: pl.DataFrame) -> list[tuple[int, Any]]:
     return [(at, cell) for at, cell in enumerate(frame.row(-1)) if not is_blank(cell)]
+
+
+def _odd_gaps(frame: pl.DataFrame) -> list[int]:
+    """The columns that are empty in the last row, and in none of the few above it."""
+    *above, last = frame.tail(_LEAST_TERMS).rows()
+    return [at for at, cell in enumerate(last) if is_blank(cell) and not any(is_blank(row[at]) for row in above)]
+
+
+def _numbers(cells: Iterable[Any], decimal: str) -> Iterator[float]:
+    return (reading.value for cell in cells if (reading := read_number(cell, decimal)))
 
 
 def _column_of_total(frame: pl.DataFrame, above_total: bool) -> pl.Series | None:
@@ -44,28 +62,42 @@ def _column_of_total(frame: pl.DataFrame, above_total: bool) -> pl.Series | None
         return None
     (at, label), *others = cells
     column = frame.to_series(at)
-    return column if (column == label).sum() == 1 and all(read_number(cell) for _, cell in others) else None
+    if (column == label).sum() > 1 or not all(read_number(cell) for _, cell in others):
+        return None
+    if beside_total or above_total or len(cells) < frame.width or not others:
+        return column
+    # `Total` is also a company.
+    columns = (frame.to_series(at).tail(1000) for at, _ in others)
+    return column if any(_may_sum_up(own, mark) for own in columns for mark in _DECIMAL_MARKS) else None
+
+
+def _may_sum_up(column: pl.Series, decimal: str) -> bool:
+    """Whether the last cell could be the sum of the others, or a rate over them all."""
+    *terms, last = _numbers(column, decimal)
+    return not terms or last >= max(terms) or min(terms) < 0 or math.isclose(last * len(terms), sum(terms), rel_tol=0.1)
 
 
 def _summed_columns(frame: pl.DataFrame) -> list[str]:
-    """Those that a last row of bare numbers adds up. One sum in a full row could be chance, and does not count."""
-    cells = _last_cells(frame)
-    if not all(read_number(cell) for _, cell in cells):
-        return []
-    tail, names = frame.tail(_LEAST_TERMS).rows()[::-1], frame.columns
+    """Those that the last row adds up, under any label or none, if they are too many to be chance."""
+    cells, tail, names = _last_cells(frame), frame.tail(_LEAST_TERMS).rows()[::-1], frame.columns
+    numbered = [at for at, cell in cells if read_number(cell)]
+    labels = [fold(as_text(cell)) for _, cell in cells if not read_number(cell)]
 
     def upward(at: int) -> Iterator[Any]:
         """The tail clears nearly every column, which is much quicker than asking polars for each."""
         yield from (row[at] for row in tail)
         yield from frame.to_series(at)[: -len(tail)].reverse()
 
-    summed = [names[at] for at, _ in cells if any(_opens_with_sum(upward(at), mark) for mark in ".,")]
-    return summed if len(summed) > 1 or len(cells) < frame.width else []
+    if len(labels) > 1:
+        return []
+    summed = [names[at] for at in numbered if any(_opens_with_sum(upward(at), mark) for mark in _DECIMAL_MARKS)]
+    looks_apart = bool(_TOTALS.intersection(labels[0].split()) if labels else _odd_gaps(frame))
+    return summed if len(summed) >= max(1 if looks_apart else 2, len(numbered) / 2) else []
 
 
 def _opens_with_sum(cells: Iterable[Any], decimal: str) -> bool:
     """A sum counts only if it is larger than each term, and if the terms never add up to twice as much."""
-    values = (reading.value for cell in cells if (reading := read_number(cell, decimal)))
+    values = _numbers(cells, decimal)
     total, so_far, terms = next(values, 0.0), 0.0, 0
     for value in values:
         so_far, terms = so_far + value, terms + (value != 0)

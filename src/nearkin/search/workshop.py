@@ -24,8 +24,8 @@ class Workshop:
         self._for_tree: Clusters | None = None
         self.can_grow_tree = norm in NORMS
         self.can_cluster = norm in CLUSTERED_NORMS and coding is not None
-        # An index may add 0.3 of its data's size, and 32 bytes a row. A tree adds float32 points, boxes and numbers.
-        allowance = 0.3 * max(4, stock.data.itemsize) * stock.data.shape[1] + 32
+        # An index may take 1.3 times its data as floats, and 32 bytes a row. A tree adds points, boxes and numbers.
+        allowance = (1.3 * max(4, stock.data.itemsize) - stock.data.itemsize) * stock.data.shape[1] + 32
         self.tree_fits = self.can_grow_tree and 4.3 * self.columns + 4 <= allowance
         self.least_group = 120 + 2.5 * (coding.block_rows if coding else 0)  # each adds a centre, and half a block
         self.scan_cost = np.inf  # in cycles, per query

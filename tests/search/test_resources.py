@@ -14,6 +14,7 @@ from search.samples import problem
 from nearkin import Index
 from nearkin.search import planner
 from nearkin.search.scan import Scan
+from nearkin.search.workshop import Workshop
 
 
 def traced(work):
@@ -68,6 +69,24 @@ def test_a_search_takes_its_output_and_a_fixed_buffer(engine):
     few, many = overhead(20_000), overhead(80_000)
     assert few < 32 << 20
     assert many - few < 60_000 * 48  # a radius and a place in line for each query, against 160 bytes of output
+
+
+def test_a_tree_too_large_to_keep_serves_one_search(monkeypatch):
+    random, grown, grow = np.random.default_rng(0), [], Workshop.tree
+    points = (random.normal(size=(64_000, 3)) @ random.normal(size=(3, 14))).astype(np.float32)
+    data, queries = points[:60_000], points[60_000:]
+    monkeypatch.setattr(Workshop, "tree", lambda *arguments: grown.append(1) or grow(*arguments))
+
+    def search():
+        index = Index(data, threads=1)
+        return index, [part[:50].copy() for part in index.search(queries, 3)]
+
+    (index, found), kept, _ = traced(search)
+    assert len(grown) == 2 and kept <= 1.3 * data.nbytes + 32 * len(data)
+    assert_same_bits(found, Index(data, engine="plain").search(queries[:50], 3))
+    for few in np.split(queries, 100):
+        index.search(few, 3)
+    assert len(grown) == 2
 
 
 @pytest.fixture

@@ -27,6 +27,7 @@ from nearkin.threads import thread_count
 
 CALL_COST = 3e5  # of one search by a built engine
 _SETUP_COST = 2.5e6  # of building any engine
+_TOO_EVEN_TO_SKIP = 0.42  # a survey's contrast, at which a query visits most leaves or groups
 
 
 class Chooser:
@@ -45,13 +46,17 @@ class Chooser:
     def engine_for(self, queries: np.ndarray, k: int, radii: np.ndarray, direct_cost: float) -> Engine:
         if self._stock.geometry is None or self._wanted == "direct":
             return self._direct
+        before = self._asked, self._calls, self._spent
         self._asked, self._calls, self._spent = self._asked + len(queries), self._calls + 1, self._spent + direct_cost
         # Nobody waits for a build: the present engine gives the same answers.
         if self._spent >= self._review_at and (deciding := lock_of(self)).acquire(blocking=False):
             try:
                 if self._spent >= self._review_at:
-                    self._engine = self._choose(queries, k if radii[0] == np.inf else min(k, 16))
-                    self._review_at = 3 * self._spent if self._wanted == "auto" else np.inf
+                    engine = self._choose(queries, k if radii[0] == np.inf else min(k, 16))
+                    if isinstance(engine, Tree) and self._wanted == "auto" and not self._shop.can_keep_tree:
+                        self._asked, self._calls, self._spent = before  # it serves only this search, which pays for it
+                        return engine
+                    self._engine, self._review_at = engine, 3 * self._spent if self._wanted == "auto" else np.inf
             finally:
                 deciding.release()
         return self._direct if self._takes_many(k) and not isinstance(self._engine, Twins) else self._engine
@@ -123,7 +128,7 @@ class Chooser:
 
     def _tree_if_best(self, queries: np.ndarray, k: int) -> Engine | None:
         shop, rows, asked = self._shop, self._rows, self._asked
-        if not shop.tree_fits or self._tree_lost:
+        if self._tree_lost or not (shop.can_keep_tree or (shop.can_lend_tree and len(queries) > 0.8 * asked)):
             return None
         if isinstance(self._engine, Tree) and self._engine.is_complete:
             return self._engine
@@ -134,6 +139,8 @@ class Chooser:
         visits = 6 + k / 8 + 1.3**shop.columns * (1 + rows / asked / 4)
         if self._fixed_cost(k) + growing + asked * visit * visits > others:
             return self._engine if isinstance(self._engine, Tree) else None
+        if shop.columns >= 10 and shop.can_cluster and shop.survey.contrast >= _TOO_EVEN_TO_SKIP:
+            return None
         tree = shop.tree(asked)
         if shop.columns > 6 and asked > 64:
             visits = tree.visits_per_query(sample_of(queries, 8), k)
@@ -163,7 +170,7 @@ class Chooser:
                 # 16 bits cannot see into tight clusters, and 32 take longer.
                 direct += 1.6 * scanning * shop.columns / (shop.columns + 20) / (1 + (contrast / 0.04) ** 2)
             scan += min(direct, self._listing_cost(blurred * self._rows))
-            grouped += scanning * (2.6 * contrast if contrast < 0.42 else np.inf)
+            grouped += scanning * (2.6 * contrast if contrast < _TOO_EVEN_TO_SKIP else np.inf)
             if grouped < min(scan, direct):
                 return shop.clusters(count)
         return present if isinstance(present, Scan) else shop.scan() if scan < direct else self._direct

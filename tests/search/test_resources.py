@@ -89,6 +89,11 @@ def test_a_tree_too_large_to_keep_serves_one_search(monkeypatch):
     assert len(grown) == 2
 
 
+def test_rows_far_too_wide_for_a_tree_are_searched():
+    data, queries, _ = problem("euclidean", "gaussian", 400, 4000, 200)
+    assert_same_bits(Index(data).search(queries, 3), Index(data, engine="plain").search(queries, 3))
+
+
 @pytest.fixture
 def small_blocks(monkeypatch):
     monkeypatch.setattr(planner, "_CELLS_PER_DISK_BLOCK", 1 << 14)

@@ -14,6 +14,7 @@ from nearkin.search.scan import Scan
 from nearkin.search.survey import Survey, survey
 from nearkin.search.tree import Tree
 
+_WIDEST_TREE = 64  # columns, past which it never pays
 _SEARCH_BYTES = 48 << 20  # that one search may take for a tree, and give back
 
 
@@ -28,7 +29,7 @@ class Workshop:
         self.can_cluster = norm in CLUSTERED_NORMS and coding is not None
         # An index may take 1.3 times its data as floats, and 32 bytes a row. A tree adds points, boxes and numbers.
         allowance = (1.3 * max(4, stock.data.itemsize) - stock.data.itemsize) * stock.data.shape[1] + 32
-        tree_bytes = 4.3 * self.columns + 4 if self.can_grow_tree else np.inf  # a row
+        tree_bytes = 4.3 * self.columns + 4 if self.can_grow_tree and self.columns <= _WIDEST_TREE else np.inf  # a row
         self.can_keep_tree, self.can_lend_tree = tree_bytes <= allowance, tree_bytes * len(stock) <= _SEARCH_BYTES
         self.least_group = 120 + 2.5 * (coding.block_rows if coding else 0)  # each adds a centre, and half a block
         self.scan_cost = np.inf  # in cycles, per query

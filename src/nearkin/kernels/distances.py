@@ -86,6 +86,10 @@ class Pairs(NamedTuple):
         totals = loop(whole, columns, 1, where_needed(whole > 0, [zero] * count, add_all_groups), add_column)
         return totals if count > 1 else totals[0]
 
+    def means(self, total_weight: Value) -> Value:
+        """Each row's."""
+        return self.sums(lambda _, y, w: w * y) / total_weight
+
     @property
     def are_bytes(self) -> bool:
         return self.query.element == I8
@@ -197,17 +201,13 @@ def _mean_and_squares(alone: Pairs, mean: Value) -> list[Value]:
     return [mean, alone.sums(lambda x, _, w: w * (x - mean) * (x - mean)).lane(0)]
 
 
-def _means(pairs: Pairs, total_weight: Value) -> Value:
-    return pairs.sums(lambda _, y, w: w * y) / total_weight
-
-
 def about_query(name: str, alone: Pairs, number: Value) -> list[Value]:
     """The part of a formula that no row enters, and that a loop over the rows need not repeat."""
     match name:
         case "cosine":
             return _mean_and_squares(alone, number.like(0))
         case "correlation":
-            return _mean_and_squares(alone, _means(alone, number).lane(0))
+            return _mean_and_squares(alone, alone.means(number).lane(0))
         case "mahalanobis":
             return [least_apart(alone.query, alone.weights)]
     return []
@@ -235,7 +235,7 @@ def cosine(pairs: Pairs, number: Value) -> Value:
 
 
 def correlation(pairs: Pairs, total_weight: Value) -> Value:
-    return _angle(pairs, _means(pairs, total_weight))
+    return _angle(pairs, pairs.means(total_weight))
 
 
 def axes_at_once(columns: int = MOST_AXES_AT_ONCE) -> int:

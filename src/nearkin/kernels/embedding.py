@@ -16,9 +16,7 @@ def onto_sphere(pairs: Pairs, total_weight: Value, about_mean: bool) -> tuple[Va
     """What to subtract from each row, and then multiply it by, to give it unit length. Too short a row gets NaN."""
     means = total_weight.like(0).spread(len(pairs.rows))
     if about_mean:
-        [means] = where_needed(
-            total_weight < math.inf, [means], lambda: [pairs.sums(lambda _, y, w: w * y) / total_weight]
-        )
+        [means] = where_needed(total_weight < math.inf, [means], lambda: [pairs.means(total_weight)])
     shrinks = means.like(1) / pairs.sums(lambda _, y, w, mean: w * (y - mean) * (y - mean), means).apply("sqrt")
     return means, (shrinks <= 1e145).choose(shrinks, math.nan)
 

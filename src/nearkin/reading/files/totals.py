@@ -79,19 +79,20 @@ def _may_sum_up(column: pl.Series, decimal: str) -> bool:
 
 def _summed_columns(frame: pl.DataFrame) -> list[str]:
     """Those that the last row adds up, under any label or none, if they are too many to be chance."""
-    cells, tail, names = _last_cells(frame), frame.tail(_LEAST_TERMS).rows()[::-1], frame.columns
-    numbered = [at for at, cell in cells if read_number(cell)]
-    labels = [fold(as_text(cell)) for _, cell in cells if not read_number(cell)]
+    cells = _last_cells(frame)
+    labels = {at: fold(as_text(cell)) for at, cell in cells if not read_number(cell)}
+    if len(labels) > 1:
+        return []
+    numbered = [at for at, _ in cells if at not in labels]
+    tail, names = frame.tail(_LEAST_TERMS).rows()[::-1], frame.columns
 
     def upward(at: int) -> Iterator[Any]:
         """The tail clears nearly every column, which is much quicker than asking polars for each."""
         yield from (row[at] for row in tail)
         yield from frame.to_series(at)[: -len(tail)].reverse()
 
-    if len(labels) > 1:
-        return []
     summed = [names[at] for at in numbered if any(_opens_with_sum(upward(at), mark) for mark in _DECIMAL_MARKS)]
-    looks_apart = bool(_TOTALS.intersection(labels[0].split()) if labels else _odd_gaps(frame))
+    looks_apart = bool(_TOTALS.intersection(" ".join(labels.values()).split()) if labels else _odd_gaps(frame))
     return summed if len(summed) >= max(1 if looks_apart else 2, len(numbered) / 2) else []
 
 

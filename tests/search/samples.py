@@ -30,6 +30,7 @@ KINDS = {
     "row scales": lambda random, shape: 10.0 ** random.integers(-30, 31, (shape[0], 1)) * random.normal(size=shape),
     "tight clusters": lambda random, shape: 1e4 * _copies(random, shape, 2) + random.normal(size=shape),
     "drift": lambda random, shape: np.linspace(50, 0, shape[0])[:, None] + random.normal(size=shape),
+    "flat": lambda random, shape: random.normal(size=(shape[0], 3)) @ random.normal(size=(3, shape[1])),
 }
 
 EUCLIDEAN_METRICS = ("euclidean", "sqeuclidean", "seuclidean", "mahalanobis", "cosine", "correlation", "haversine")

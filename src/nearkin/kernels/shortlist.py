@@ -40,6 +40,7 @@ class Shortlists(NamedTuple):
     rank: int  # which guess sets the reach; usually k
     power: float
     error: float  # relative, in the distance
+    unseen: float  # added to a guess, for what the keys leave out
 
 
 @emitted(types.int32)
@@ -96,7 +97,8 @@ def tighten(lists: Shortlists, query: int, rank: int, spare: int) -> None:
     state, power = lists.states[query], lists.power
     start, size = state.start, state.size
     if size >= rank and state.reach >= 0:
-        key = np.int32(bound_on_rank(lists.guesses, start, size, rank, spare)).view(np.float32) + TINY_KEY
+        key = np.int32(bound_on_rank(lists.guesses, start, size, rank, spare)).view(np.float32)
+        key += lists.unseen + TINY_KEY
         distance = math.sqrt(key) if power == 2 else key if power == 1 else key ** (1 / power)
         state.reach = min(state.reach, distance * (1 + lists.error) + state.margin)
         set_limit(state, power, lists.error)

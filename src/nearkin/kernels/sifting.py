@@ -21,15 +21,15 @@ _RUN = 64  # keys whose comparisons make one word
 TAKEN = 2**31 - 256  # above every float, with room for arithmetic
 _ANY = TAKEN - 1
 _CEILING, _WAITING = 5, 6  # from the end of a line, just before what `end_line` writes
-_FACTOR, _FLOOR, _EXPONENT, _ERROR, _ERROR_PER_LENGTH, _POWER, _GRAIN = range(7)
+_FACTOR, _FLOOR, _EXPONENT, _SCALE, _BLUR, _ERROR, _ERROR_PER_LENGTH, _POWER, _GRAIN = range(9)
 
 
 def sifting_rule(
-    span: tuple[float, float, float], error: float, error_per_length: float, power: float, grain: float
+    span: tuple[float, ...], error: float, error_per_length: float, power: float, grain: float
 ) -> np.ndarray:
     """What turns a distance into the highest bound that its row can have. `search/geometry.py` explains the parts."""
-    factor, floor, exponent = span
-    return np.array([factor, floor + 1e-300, exponent, error, error_per_length, power, grain])
+    factor, floor, *rest = span
+    return np.array([factor, floor + 1e-300, *rest, error, error_per_length, power, grain])
 
 
 def line_length(rows: int) -> int:
@@ -110,7 +110,7 @@ def _positions_within(
 def _highest_key(distance: float, scale: float, length: float, rule: np.ndarray) -> int:
     """The highest bound that a row at this distance can have, from a query of this length."""
     span, power = distance * rule[_FACTOR] + rule[_FLOOR], rule[_POWER]
-    span = span if rule[_EXPONENT] == 1 else math.sqrt(span)
+    span = (span if rule[_EXPONENT] == 1 else math.sqrt(span)) * rule[_SCALE] + rule[_BLUR]
     farthest = span * scale * (1 + rule[_ERROR]) + length * rule[_ERROR_PER_LENGTH]
     key = farthest * farthest if power == 2 else farthest if power == 1 else farthest**power
     return np.float32(key * (1 + 2.0**-22) + TINY_KEY).view(np.int32) if key < 2.0**100 else _ANY

@@ -13,10 +13,12 @@ import numpy as np
 from nearkin.forks import lock_of
 from nearkin.kernels import instructions
 from nearkin.search.approximate import Approximate
+from nearkin.search.axes import FEW_AXES, Axes, best_axes, fitting_cost, likely_axes
 from nearkin.search.clusters import Clusters
 from nearkin.search.direct import Direct
 from nearkin.search.engine import Engine
 from nearkin.search.pacing import measuring_cost
+from nearkin.search.projection import Projection
 from nearkin.search.sampling import sample_of
 from nearkin.search.scan import Scan
 from nearkin.search.settings import Settings
@@ -31,9 +33,8 @@ _TOO_EVEN_TO_SKIP = 0.42  # a survey's contrast, at which a query visits most le
 
 
 class Chooser:
-    def __init__(
-        self, direct: Direct, settings: Settings, planner_over: Callable[[Settings, np.ndarray | None], Engine]
-    ) -> None:
+    def __init__(self, direct: Direct, settings: Settings, planner_over: Callable[..., Engine]) -> None:
+        """`planner_over` takes settings, members and perhaps a geometry."""
         self._direct, self._stock, self._settings, self._planner_over = direct, direct.stock, settings, planner_over
         self._rows, self._wanted = len(direct.stock), "torch" if settings.on_torch else settings.engine
         self._engine: Engine = direct
@@ -79,10 +80,13 @@ class Chooser:
             return self._engine
         self._queries = sample_of(queries, 16)
         if self._wanted != "auto":
-            return self._as_wanted()
-        return self._tree_if_best(queries, k) or self._approximate_if_best() or self._best_scan(k)
+            return self._as_wanted(k)
+        if isinstance(self._engine, Projection):
+            return self._approximate_if_best() or self._engine
+        engine = self._tree_if_best(queries, k) or self._approximate_if_best() or self._projection_if_best(k)
+        return engine or self._best_scan(k)
 
-    def _as_wanted(self) -> Engine:
+    def _as_wanted(self, k: int) -> Engine:
         """The engine that was asked for, or the scan where that one cannot serve the metric."""
         shop = self._shop
         if self._wanted == "torch":
@@ -94,6 +98,8 @@ class Chooser:
             return shop.tree()
         if self._wanted == "clusters" and shop.can_cluster:
             return shop.clusters(int(self._rows**0.5 / 2) + 1)
+        if self._wanted == "projection" and shop.most_axes:
+            return self._projection(best_axes(self._stock, self._queries, k, shop.most_axes, self._axes_cost), k)
         return shop.scan()
 
     def _copies_worth_linking(self) -> float:
@@ -152,6 +158,27 @@ class Chooser:
         if recall is None or recall == 1 or not self._shop.can_cluster or count < 64 or self._asked < 4 * count + 3000:
             return None
         return Approximate(self._shop.clusters(count, rounds=6), recall)
+
+    def _axes_cost(self, count: int, passing: float) -> float:
+        projecting = (self._rows + self._asked) * (60 + self._shop.columns * (2 + (count + -count % 4) / 7))
+        screening = self._asked * self._rows * (0.4 + min(count / 16, 0.3 + count / 24))
+        return self._overhead + projecting + screening + self._listing_cost(passing)
+
+    def _projection_if_best(self, k: int) -> Engine | None:
+        shop, others = self._shop, min(self._spent, self._scan_cost(k))
+        if shop.most_axes < 4:
+            return None
+        threads = min(thread_count(self._stock.threads), 4)  # one finds the axes, while all of them search
+        if threads * fitting_cost(shop.columns, FEW_AXES) + self._axes_cost(4, k) > 0.75 * others:
+            return None
+        axes = likely_axes(self._stock, self._queries, k, shop.most_axes, others / 12 / threads, self._axes_cost)
+        pays = axes and self._axes_cost(axes.directions.shape[1], axes.passing) < 0.8 * others
+        return self._projection(axes, k) if axes and pays else None
+
+    def _projection(self, axes: Axes, k: int) -> Engine:
+        """Only the direct engine learns from each row that it measures, which pays where many pass."""
+        settings = Settings(self._stock.threads, engine="auto" if axes.passing < 3 * k + 8 else "direct")
+        return Projection(self._stock, axes, partial(self._planner_over, settings, None), self._direct)
 
     def _best_scan(self, k: int) -> Engine:
         """The direct engine, the scan or the scan over groups, of which there are fewer than queries."""

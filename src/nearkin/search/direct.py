@@ -48,9 +48,10 @@ class Direct:
         if pace.cost > _LONG_CYCLES and count > (most := _queries_per_task(pace, queries.shape[1])):
             self._in_tasks(members, rows, queries, radii, answers, most)
             return answers
+        asked = self._asked(queries, pace)  # first, because preparing them may need the crew's threads
         if pace.pays_to_share and (crew := crew_for(pace.cost, stock.threads)):
             pace = pace_for(self.work, rows, count, queries.dtype, k, seats_in(crew))
-        self._search(pace, members, queries, radii, answers, crew)
+        self._search(pace, members, *asked, radii, answers, crew)
         return answers
 
     def _in_tasks(
@@ -58,22 +59,33 @@ class Direct:
     ) -> None:
         def search(some: slice) -> None:
             pace = pace_for(self.work, rows, some.stop - some.start, queries.dtype, answers.rows.shape[1], 1)
-            self._search(pace, members, queries[some], radii[some], Answers(*(part[some] for part in answers)), ALONE)
+            into = Answers(*(part[some] for part in answers))
+            self._search(pace, members, *self._asked(queries[some], pace), radii[some], into, ALONE)
 
         threads = thread_count(self.stock.threads)
         run(search, slices(len(queries), even_size(len(queries), most, threads)), threads, "Searching")
 
+    def _asked(self, queries: np.ndarray, pace: Pace) -> tuple[np.ndarray, np.ndarray]:
+        """The queries as they are measured, and as they are bounded."""
+        stock = self.stock
+        exact = stock.metric.exact(queries, stock.data)
+        return exact, prepare(exact, stock.threads) if pace.bound and (prepare := stock.geometry.prepare) else exact
+
     def _search(
-        self, pace: Pace, members: np.ndarray, queries: np.ndarray, radii: np.ndarray, into: Answers, crew: int
+        self,
+        pace: Pace,
+        members: np.ndarray,
+        exact: np.ndarray,
+        probes: np.ndarray,
+        radii: np.ndarray,
+        into: Answers,
+        crew: int,
     ) -> None:
         stock, (distances, rows) = self.stock, into
         data, metric = stock.data, stock.metric
-        probes = exact = metric.exact(queries, data)
         prepare, sphere_weights, total_weight, stretch, power, rule = (
             stock.geometry.arguments if pace.bound else _UNSCREENED
         )
-        if prepare:
-            probes = prepare(exact, stock.threads)
         bound, finer, sift = pace.addresses or self._compile(pace, exact, probes)
         scratch = _borrow_scratch(crew, pace.scratch)
         for first, last in pace.slabs:
@@ -81,7 +93,8 @@ class Direct:
             if first and crew:  # the other seats start each slab with no answers
                 radii = np.minimum(radii, distances[:, -1])
             if prepare:
-                prepared = prepare(data[members[first:last] if len(members) else slice(first, last)], stock.threads)
+                slab = members[first:last] if len(members) else slice(first, last)
+                prepared = stock.geometry.prepared(data, slab, stock.threads)
             search_directly(
                 data, members, first, last, prepared, exact, probes, radii, metric.weights, metric.number,
                 sphere_weights, total_weight, stretch, power, rule, pace.plan, bound, finer, sift, scratch,

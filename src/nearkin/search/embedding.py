@@ -15,6 +15,8 @@ from nearkin.search.engine import aligned
 from nearkin.search.geometry import Geometry
 from nearkin.search.sampling import SAMPLE_ROWS, sample_rows
 
+_CELLS_TO_FIT = 1 << 14
+
 
 class Embedding:
     def __init__(self, geometry: Geometry, data: np.ndarray) -> None:
@@ -26,7 +28,9 @@ class Embedding:
             self._farthest = FARTHEST
 
     def _fit(self, data: np.ndarray, stretch: np.ndarray) -> None:
-        sample, lengths = self.embed(data, sample_rows(len(data), SAMPLE_ROWS))
+        sample, lengths = self.embed(
+            data, sample_rows(len(data), min(SAMPLE_ROWS, _CELLS_TO_FIT // data.shape[1] + 8 | 1))
+        )
         given = sample[lengths < np.inf]
         if len(given):
             sample = np.sort(given, axis=0)
@@ -45,7 +49,7 @@ class Embedding:
         """
         geometry = self._geometry
         if geometry.prepare:
-            data, rows = geometry.prepare(data[rows], 1), np.arange(len(rows))
+            data, rows = geometry.prepared(data, rows, 1), np.arange(len(rows))
         vectors, lengths = aligned((len(rows), width or geometry.columns), float), np.empty(len(rows))
         embed_rows(data, rows, *geometry.sphere, self._centre, self._stretch, self._farthest, vectors, lengths)
         if self._mixes:
@@ -56,10 +60,15 @@ class Embedding:
         """The vectors of all these, which may be of any type and layout."""
         return self.embed(queries.astype(float, order="C"), np.arange(len(queries)))[0]
 
+    @property
+    def scale(self) -> float:
+        """The most that embedding stretches a norm."""
+        return self._scale * (1 + 2.0**-30)
+
     def reach(self, radii: np.ndarray) -> np.ndarray:
         """How far apart two embedded rows can be, at most, when their reported distance is within the radius."""
         with np.errstate(over="ignore"):
-            return (self._geometry.span(radii) + 1e-300) * (self._scale * (1 + 2.0**-30))
+            return (self._geometry.span(radii) + 1e-300) * self.scale
 
 
 def _has_spikes(sample: np.ndarray, scale: float) -> bool:

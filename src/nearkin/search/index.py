@@ -54,7 +54,7 @@ class Index:
         By default, every usable core.
     recall : float
         Allows an approximate search that finds at least this share of the true neighbours.
-    engine : {"auto", "plain", "direct", "tree", "scan", "clusters", "torch"}
+    engine : {"auto", "plain", "direct", "tree", "scan", "clusters", "projection", "torch"}
         All give the same answers.
     device : str
         "cpu", or "cuda" for an NVIDIA GPU.

@@ -23,6 +23,7 @@ _MOST_WORDS_AT_ONCE = 1 << 22
 _MOST_PREPARED_CELLS = 1 << 18
 _CYCLES_TO_MOVE_A_BYTE = 0.2  # between the caches of two cores
 _CACHED_BYTES, _LONG_ROW_BYTES = 1 << 19, 512
+_LEAST_MEASURED_IN_BLOCK = 32  # by a query, which must be loaded again for each, and measures four rows at a time
 _CYCLES_TO_MUSTER = 12_000
 _MOST_CYCLES_AT_ONCE = 1 << 28  # so that Ctrl-C is noticed
 
@@ -99,12 +100,13 @@ def pace_for(work: Work, rows: int, queries: int, asked: np.dtype, k: int, seats
     costs = min(options, key=lambda each: each.total)  # whatever the seats, or a repeated search could compile again
     packing, moving = costs.packing, rows * row_bytes * _CYCLES_TO_MOVE_A_BYTE
     by_rows = costs.shared(seats, queries, moving)[1]
+    passing = max(k, screen.passing if screen else 0)
     runs, run, slab_runs, parts, batch, share, keeps_packed = _cut(
-        work, costs, pair_cost, rows, queries, k, seats, by_rows
+        work, costs, pair_cost, rows, queries, passing, seats, by_rows
     )
     cost = costs.total + costs.of_answers * math.log(runs) + queries * rows * 0.15 * (run > 2 * _MOST_ROWS_AT_ONCE)
 
-    block = max(64, _CACHED_BYTES // row_bytes & -64)
+    block = max(64, _CACHED_BYTES // row_bytes & -64, _LEAST_MEASURED_IN_BLOCK * run // k + 32 & -64)
     is_read_again = packing and batch * k > 2 * run and run > 2 * block and row_bytes >= _LONG_ROW_BYTES
     block = block if is_read_again else 0
 
@@ -118,7 +120,9 @@ def pace_for(work: Work, rows: int, queries: int, asked: np.dtype, k: int, seats
         tolerable = (options[1].of_pairs - costs.of_pairs) / (rows * queries * (pair_cost + 40))
     sizes = room // 2, keys // 2, desk_needed(k, stride, batch if block else 0), 2 * queries * k * by_rows
     *starts, scratch = accumulate(size + 8 & -8 for size in sizes)
-    plan = Plan(run, batch, share, keeps_packed, batch * (2 * k + 16 + int(run * tolerable)), stride, block, *starts)
+    plan = Plan(
+        run, batch, share, keeps_packed, batch * (2 * passing + 16 + int(run * tolerable)), stride, block, *starts
+    )
     # Runs are visited out of order, or rows that drift toward a query would each replace its answer.
     order = sorted(range(slab_runs), key=lambda at: (at * parts // slab_runs, at * 0.6180339887498949 % 1))
     return Pace(
@@ -139,7 +143,8 @@ def _options(work: Work, are_bytes: bool, pair_cost: float, rows: int, queries: 
     options = [_Costs(None, rows * work.columns * 0.2, queries * rows * pair_cost, answering)]
     if screen:
         answering += queries * (k * (1.15 * pair_cost + 8) + 400)
-        packings = packings_for(screen.norm, screen.shaping.onto_sphere, are_bytes, work.instructions)
+        screens_bytes = are_bytes and screen.columns == work.columns  # as opposed to their places on a few axes
+        packings = packings_for(screen.norm, screen.shaping.onto_sphere, screens_bytes, work.instructions)
         options += [_Costs(each, *_screen_costs(each, screen, rows, queries), answering) for each in packings]
     return options
 
@@ -147,7 +152,8 @@ def _options(work: Work, are_bytes: bool, pair_cost: float, rows: int, queries: 
 def _cut(
     work: Work, costs: _Costs, pair_cost: float, rows: int, queries: int, k: int, seats: int, by_rows: bool
 ) -> _Pieces:
-    screen, columns, packing = work.screen, work.columns, costs.packing
+    screen, packing = work.screen, costs.packing
+    columns = screen.columns if screen and packing else work.columns
     tile, words = (packing.queries, columns // packing.columns_per_word + 8) if packing else (1, columns + 8)
     parts, own_queries = (seats, queries) if by_rows else (1, -(-queries // seats))
 

@@ -14,6 +14,7 @@ from nearkin.search.choosing import CALL_COST, Chooser
 from nearkin.search.direct import Direct
 from nearkin.search.engine import Answers, Engine
 from nearkin.search.foreign import ForeignEngine
+from nearkin.search.geometry import Geometry
 from nearkin.search.inputs import is_sparse, stored_dtype
 from nearkin.search.mahalanobis import Mahalanobis
 from nearkin.search.metrics import Foreign, Metric, Precomputed
@@ -75,15 +76,23 @@ def _check_torch_serves(data: Any, metric: Metric, device: str) -> None:
 class Planner:
     """Small searches go straight to the direct engine. Larger ones may pay for building another."""
 
-    def __init__(self, data: np.ndarray, metric: Metric, settings: Settings, members: np.ndarray | None = None) -> None:
-        self._data, self._metric, self._settings, self._members = data, metric, settings, members
+    def __init__(
+        self,
+        data: np.ndarray,
+        metric: Metric,
+        settings: Settings,
+        members: np.ndarray | None = None,
+        geometry: Geometry | None = None,  # in place of the metric's own
+    ) -> None:
+        self._data, self._metric, self._settings = data, metric, settings
+        self._members, self._geometry = members, geometry
         self._direct: Direct | None = None
         self._chooser: Chooser | None = None
 
     def nearest(self, queries: np.ndarray, k: int, radii: np.ndarray, allowed: np.ndarray | None) -> Answers:
         direct, settings = self._direct, self._settings
         if direct is None:
-            geometry = None if settings.engine == "plain" else self._metric.geometry_for(self._data)
+            geometry = None if settings.engine == "plain" else self._geometry or self._metric.geometry_for(self._data)
             direct = self._direct = Direct(Stock(self._data, self._metric, geometry, settings.threads, self._members))
         pace = pace_for(direct.work, direct.rows, len(queries), queries.dtype, k, 1)
         if pace.cost < CALL_COST and settings.engine == "auto" and not settings.on_torch:

@@ -128,7 +128,8 @@ class Screening:
         states["margin"] = lengths * self.rounding + self._floor if self.rounding else self._floor
         lower, guesses, rows = np.empty((3, count * room), np.int32)
         rank = k if effort.retries < 2 else max(k, effort.capacity // 2)
+        unseen = geometry.shadow.unseen * self.stock.embedding.scale**2 * 8**effort.retries if geometry.shadow else 0.0
         lists = Shortlists(
-            states, lower.view(np.float32), guesses, rows, effort.capacity, rank, geometry.power, self.error
+            states, lower.view(np.float32), guesses, rows, effort.capacity, rank, geometry.power, self.error, unseen
         )
         return Batch(vectors, lists, allowed, effort.retries == 0)

@@ -7,7 +7,7 @@ from numbers import Real
 from nearkin.errors import InputError
 from nearkin.threads import thread_count
 
-ENGINES = ("auto", "plain", "direct", "tree", "scan", "clusters", "torch")
+ENGINES = ("auto", "plain", "direct", "tree", "scan", "clusters", "projection", "torch")
 
 
 @dataclass(frozen=True)

@@ -29,6 +29,9 @@ class Workshop:
         self.can_cluster = norm in CLUSTERED_NORMS and coding is not None
         # An index may take 1.3 times its data as floats, and 32 bytes a row. A tree adds points, boxes and numbers.
         allowance = (1.3 * max(4, stock.data.itemsize) - stock.data.itemsize) * stock.data.shape[1] + 32
+        allowance -= 4 * self.columns if stock.geometry.shadow else 0
+        can_project = norm == "squares" and not stock.geometry.prepare and stock.members is None
+        self.most_axes = int(min((allowance - 18) / 5, (self.columns + 1) / 2, len(stock), 256)) * can_project
         tree_bytes = 4.3 * self.columns + 4 if self.can_grow_tree and self.columns <= _WIDEST_TREE else np.inf  # a row
         self.can_keep_tree, self.can_lend_tree = tree_bytes <= allowance, tree_bytes * len(stock) <= _SEARCH_BYTES
         self.least_group = 120 + 2.5 * (coding.block_rows if coding else 0)  # each adds a centre, and half a block

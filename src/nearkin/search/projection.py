@@ -1,0 +1,73 @@
+"""The engine for rows that vary along far fewer axes than they have columns.
+
+Two rows are no farther apart along some orthonormal axes than in all their columns. So their places on those axes are
+one more geometry, in which any other engine can screen them.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from nearkin.kernels.distances import axes_at_once
+from nearkin.kernels.projecting import projector
+from nearkin.search.axes import Axes
+from nearkin.search.embedding import Embedding
+from nearkin.search.engine import Answers, Engine, aligned
+from nearkin.search.geometry import Geometry, Shadow
+from nearkin.search.stock import Stock
+from nearkin.threads import run, slices
+
+_CELLS_PER_TASK = 1 << 17
+_FARTHEST = 16  # typical lengths, past which a row is a stray
+_WATCHED = 8  # queries of each search
+
+
+class _Projector:
+    def __init__(self, embedding: Embedding, axes: Axes) -> None:
+        self._embedding, (columns, self._count) = embedding, axes.directions.shape
+        self._lanes = lanes = axes_at_once(self._count)
+        self._width = self._count + -self._count % lanes
+        self._axes = aligned((self._width // lanes * columns, lanes), float)
+        padded = np.pad(axes.directions, [(0, 0), (0, self._width - self._count)])
+        self._axes[:] = np.vstack(np.hsplit(padded, self._width // lanes))
+        self._middle = axes.middle
+        self.longest = _FARTHEST * max(axes.typical_length, 1)
+
+    def _project(self, vectors: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+        points = np.empty((len(vectors), self._width), np.float32)
+        projector(self._lanes)(vectors, lengths, self.longest, self._axes, points)
+        return points[:, : self._count]
+
+    def points(self, rows: np.ndarray, threads: int | None) -> np.ndarray:
+        points = aligned((len(rows), self._count), np.float32)
+
+        def project(block: slice) -> None:
+            points[block] = self._project(*self._embedding.embed(rows, np.arange(block.start, block.stop)))
+
+        run(project, slices(len(rows), _CELLS_PER_TASK // rows.shape[1] + 6), threads)
+        return points
+
+    def unseen(self, rows: np.ndarray) -> float:
+        """Their mean squared distance from the axes. It is NaN with a stray."""
+        vectors, lengths = self._embedding.embed(rows.astype(float, order="C"), np.arange(len(rows)))
+        vectors -= self._middle
+        along = self._project(vectors, lengths).astype(float)
+        return (np.einsum("ij,ij", vectors, vectors) * (1 - 2.0**-20) - np.einsum("ij,ij", along, along)) / len(rows)
+
+
+class Projection:
+    def __init__(self, stock: Stock, axes: Axes, engine_in: Callable[[Geometry], Engine], fallback: Engine) -> None:
+        self._projector = projector = _Projector(stock.embedding, axes)
+        self._fallback, self._most_unseen = fallback, 3 * axes.unseen + axes.seen
+        # Rounding a point to float32 moves it by 2^-24 of its length, and all that comes before by far less.
+        span = stock.geometry.span._replace(scale=stock.embedding.scale, blur=projector.longest * 2.0**-22)
+        points = projector.points(stock.data, stock.threads)
+        shadow = Shadow(stock.data, points, axes.unseen, axes.passing)
+        self._engine = engine_in(
+            Geometry(points.shape[1], "squares", 2, prepare=projector.points, span=span, shadow=shadow)
+        )
+
+    def nearest(self, queries: np.ndarray, k: int, radii: np.ndarray, allowed: np.ndarray | None) -> Answers:
+        """For queries that lie far off the axes, nearly every row would pass."""
+        are_near = self._projector.unseen(queries[:: -(-len(queries) // _WATCHED)]) <= self._most_unseen
+        return (self._engine if are_near else self._fallback).nearest(queries, k, radii, allowed)

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import types
 
-from nearkin.kernels.emitting import F64, I8, I16, I64, Memory, Value, emitted, joined, loop, where_needed
+from nearkin.kernels.emitting import F64, I8, I16, I32, I64, Memory, Value, emitted, joined, loop, where_needed
 from nearkin.kernels.globe import cosine_of_latitude, sine
 from nearkin.kernels.instructions import dot_shorts, has_wide_vectors
 
@@ -99,20 +99,15 @@ class Pairs(NamedTuple):
 
         Whole numbers add up exactly in any order, so this gives the bits of `sums` several times sooner.
         """
-        totals, last = self._over_bytes(32, lambda x, y: dot_shorts(*factors(x.to(I16), y.to(I16))))
-        return joined([(total + more).fold() for total, more in zip(totals, last, strict=True)]).to(F64)
+        return self._over_bytes(32, lambda x, y: dot_shorts(*factors(x.to(I16), y.to(I16))))
 
     def whole_count(self, test: Callable[[Value, Value], Value]) -> Value:
-        """The same for the number of columns that pass test(x, y). In `BYTE_COLUMNS`, no lane counts past 255."""
-        totals, last = self._over_bytes(64, lambda x, y: test(x, y).to(I8))
-        counts = joined([more.differs(0).bits().apply("ctpop") for more in last]).to(I16)
-        [counts] = where_needed(
-            self.query.size > 64, [counts], lambda: [counts + joined([total.to(I16).fold() for total in totals])]
-        )
-        return counts.to(F64)
+        """The same for the number of columns that pass test(x, y)."""
+        lanes = 64 if has_wide_vectors() else 32  # LLVM takes a wider mask apart, lane by lane
+        return self._over_bytes(lanes, lambda x, y: test(x, y).bits().apply("ctpop"))
 
-    def _over_bytes(self, lanes: int, term: Callable[[Value, Value], Value]) -> tuple[list[Value], list[Value]]:
-        """For each row, the sum of the terms over all but the last vector of columns, and the terms of that one."""
+    def _over_bytes(self, lanes: int, term: Callable[[Value, Value], Value]) -> Value:
+        """For each row, the sum of the terms of its vectors of columns."""
 
         def terms(read: Callable[[Memory], Value]) -> list[Value]:
             own = read(self.query)
@@ -122,8 +117,8 @@ class Pairs(NamedTuple):
             return [total + more for total, more in zip(totals, terms(lambda line: line.load(at, lanes)), strict=True)]
 
         whole = (self.query.size - 1) & -lanes
-        last = terms(lambda line: line.load_bytes(whole, lanes))
-        return loop(0, whole, lanes, [each.like(0) for each in last], add), last
+        totals = loop(0, whole, lanes, terms(lambda line: line.load_bytes(whole, lanes)), add)
+        return joined([(total.fold() if total.lanes else total).to(I32) for total in totals]).to(F64)
 
     def cells(self, column: Value | int) -> Value:
         return joined([row.load(column) for row in self.rows])

@@ -1,12 +1,10 @@
 """The pass that the door makes over every value."""
 
-import operator
-
 import numpy as np
 from numba import types
 
 from nearkin.kernels.compiling import kernel
-from nearkin.kernels.emitting import F32, I8, I32, I64, Memory, Value, emitted, loop
+from nearkin.kernels.emitting import F32, I8, I64, Memory, Value, emitted, loop
 from nearkin.kernels.teams import claimed, disband, muster
 
 _CELLS_AT_ONCE = 1 << 12
@@ -18,23 +16,21 @@ def _any_fault(values: Memory, start: Value, largest: Value, gaps: Value, copy: 
     limit = (limit.to(I64) if values.element == I8 else limit).to(values.element)
     lanes, stop = values.per_cache_line, values.count.min(start + _CELLS_AT_ONCE)
 
-    def check(lanes: int | None, start: Value, stop: Value, faults: Value) -> Value:
-        def check_some(at: Value, faults: Value) -> list[Value]:
+    def check(lanes: int | None, start: Value, stop: Value) -> Value:
+        def check_some(at: Value, peak: Value, total: Value) -> list[Value]:
             some = values.load(at, lanes)
             values.prefetch(at + 32 * values.per_cache_line)
             with at.builder.if_then(copying.differs(0).raw):
                 copy.prefetch(at + 16 * values.per_cache_line, for_writing=True)
                 copy.store(at, some if some.is_float else some.min(limit))
-            if not some.is_float:
-                return [faults]
-            is_fault = (abs(some) > limit) | ((abs(some) <= limit) ^ 1) & refuses_gaps.spread(lanes)
-            return [faults | is_fault.to(I32)]
+            return [abs(some).max(peak), total + abs(some)] if some.is_float else [peak, total]
 
-        return loop(start, stop, lanes or 1, [faults], check_some)[0]
+        # The peak passes over NaN, and the total keeps it. Comparing each value would take four times as long.
+        peak, total = loop(start, stop, lanes or 1, [limit.like(0).spread(lanes)] * 2, check_some)
+        faults = (peak > limit) | (total.equals(total) | gaps.spread(lanes)) ^ 1
+        return faults.any() if lanes else faults
 
-    refuses_gaps = gaps ^ 1
-    faults = check(lanes, start, stop & -lanes, start.constant(0, I32, lanes)).fold(operator.or_)
-    return check(None, stop & -lanes, stop, faults).to(I64)
+    return (check(lanes, start, stop & -lanes) | check(None, stop & -lanes, stop)).to(I64)
 
 
 @kernel(variant="any")

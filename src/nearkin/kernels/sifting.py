@@ -47,7 +47,8 @@ def _coarsen(line: Memory, count: Value, coarse: Memory) -> Value:
     """Pad the line to whole runs, and return its new size. Each run's least keys, lane by lane, go in `coarse`."""
     size, taken = (count + (_RUN - 1)) & -_RUN, count.constant(TAKEN, I32, _RUN)
     lanes, last = count.constant(list(range(_RUN)), I32, _RUN), size - _RUN
-    line.store(last, (lanes < count - last).choose(line.load(last, _RUN), taken))
+    # Choosing between the old key and a new one would become a masked store, which is slow on AMD's CPUs.
+    line.store(last, line.load(last, _RUN).max((lanes < count - last).choose(taken.like(0), taken)).min(taken))
 
     def fold(at: Value) -> list[Value]:
         coarse.store(at >> 3, line.load(at, _RUN).fold(Value.min, down_to=8))

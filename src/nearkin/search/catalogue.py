@@ -46,16 +46,15 @@ def make_metric(
     threads: int | None = None,
 ) -> Metric:
     """The metric that these settings name. What it must estimate, it estimates from `data`."""
-    if (
-        p is None
-        and feature_weights is None
-        and not parameters
-        and isinstance(name, str)
-        and name in _NEED_NOTHING
-        and data.shape[1] < 10_000
-    ):
-        return _plain_metric(name, data.shape[1])
-    parameters = dict(parameters or {})
+    is_plain = feature_weights is None and not parameters and isinstance(name, str) and data.shape[1] < 10_000
+    if is_plain and (name in _NEED_NOTHING if p is None else name == "minkowski" and type(p) in (int, float)):
+        return _plain_metric(name, data.shape[1], p)
+    return _new_metric(name, data, p, feature_weights, dict(parameters or {}), threads)
+
+
+def _new_metric(
+    name: Any, data: Any, p: float | None, feature_weights: Any, parameters: dict[str, Any], threads: int | None
+) -> Metric:
     if callable(name):
         return CallersOwn(data, _as_weights(feature_weights, data, CallersOwn, "A function"), name, **parameters)
     name = _ALIASES.get(str(name).lower(), str(name).lower())
@@ -84,9 +83,9 @@ def make_metric(
 
 
 @lru_cache(maxsize=32)
-def _plain_metric(name: str, columns: int) -> Metric:
+def _plain_metric(name: str, columns: int, p: float | None) -> Metric:
     """Shared between indexes, because making a metric and its geometry takes as long as a small search."""
-    return _BY_NAME[name](np.empty((0, columns)), None)
+    return _new_metric(name, np.empty((0, columns)), p, None, {}, None)
 
 
 def name_of(metric: Metric) -> str:

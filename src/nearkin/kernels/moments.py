@@ -75,8 +75,8 @@ def product_finder(lanes: int) -> Any:
                 for row in range(np.uint64(count)):
                     for column in range(np.uint64(columns)):
                         own[row, column] = rows[np.uint64(start) + row, column] - centre[column]
-                for first in range(0, columns, lanes):
-                    for column in range(first, columns, _COLUMNS_AT_ONCE):
+                for column in range(0, columns, _COLUMNS_AT_ONCE):  # in the order of the sums, which may not be cached
+                    for first in range(0, min(column + _COLUMNS_AT_ONCE, columns), lanes):
                         add_products(own, count, column, first, sums[part])
         return disband(crew, team, 0)
 

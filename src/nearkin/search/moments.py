@@ -13,6 +13,7 @@ from nearkin.kernels.distances import MOST_AXES_AT_ONCE, axes_at_once
 from nearkin.kernels.moments import FIRST_SUM, MEAN, NEAR_MEAN, SCATTER, find_moments, product_finder
 from nearkin.search import inputs
 from nearkin.search.crew import crew_for
+from nearkin.search.engine import aligned
 from nearkin.threads import slices
 
 _CELLS_PER_BLOCK = 1 << 21
@@ -58,8 +59,10 @@ def _of(block: np.ndarray, origin: np.ndarray, pairwise: bool, threads: int | No
     mean = lines[MEAN, :columns]
     if not pairwise:
         return _Moments(len(rows), mean, lines[SCATTER, :columns])
-    parts, width = (4 if columns <= 256 else 2) if rows.size > 4096 else 1, columns + MOST_AXES_AT_ONCE + -columns % 8
-    sums, gaps = np.zeros((parts, width, width)), np.zeros((parts, 64, width))
+    parts = (4 if columns <= 256 else 2) if rows.size > 4096 else 1
+    width = (columns + MOST_AXES_AT_ONCE + -columns % 8) | 8  # an odd number of cache lines, or rows evict each other
+    sums, gaps = np.zeros((parts, width, width)), aligned((parts, 64, width), float)
+    gaps[:] = 0
     crew = crew_for(rows.size * (columns / 24 + 1), threads)
     product_finder(axes_at_once(columns))(rows, lines[NEAR_MEAN, :columns], gaps, sums, crew)
     lower, shift = reduce(np.add, sums[:, :columns, :columns]), mean - (lines[NEAR_MEAN, :columns] - origin)

@@ -176,8 +176,9 @@ class Chooser:
         return self._projection(axes, k) if axes and pays else None
 
     def _projection(self, axes: Axes, k: int) -> Engine:
-        """Only the direct engine learns from each row that it measures, which pays where many pass."""
-        settings = Settings(self._stock.threads, engine="auto" if axes.passing < 3 * k + 8 else "direct")
+        """Where measuring is most of the work, the direct engine is best: it learns from each row, and reuses it."""
+        measures_most = axes.passing > 3 * k + 8 or k * self._stock.data[0].nbytes > 64 * self._rows
+        settings = Settings(self._stock.threads, engine="direct" if measures_most else "auto")
         return Projection(self._stock, axes, partial(self._planner_over, settings, None), self._direct)
 
     def _best_scan(self, k: int) -> Engine:

@@ -106,7 +106,9 @@ class Direct:
 
     def _compile(self, pace: Pace, exact: np.ndarray, probes: np.ndarray) -> tuple[int, int, int]:
         stock = self.stock
-        bounded = probes.dtype if pace.bound and stock.geometry.prepare else stock.data.dtype
+        geometry, bounded = stock.geometry, stock.data.dtype
+        if pace.bound and geometry.prepare:
+            bounded = (geometry.shadow.points if geometry.shadow else probes).dtype
         bound, finer = (
             bounder_address(each, bounded, probes.dtype) if each else 0 for each in (pace.bound, pace.finer)
         )

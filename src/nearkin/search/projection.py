@@ -25,7 +25,7 @@ _WATCHED = 8  # queries of each search
 class _Projector:
     def __init__(self, embedding: Embedding, axes: Axes) -> None:
         self._embedding, (columns, self._count) = embedding, axes.directions.shape
-        self._lanes = lanes = axes_at_once(self._count)
+        self._lanes = lanes = axes_at_once(max(self._count, 8))
         self._width = self._count + -self._count % lanes
         self._axes = aligned((self._width // lanes * columns, lanes), float)
         padded = np.pad(axes.directions, [(0, 0), (0, self._width - self._count)])
@@ -38,8 +38,9 @@ class _Projector:
         projector(self._lanes)(vectors, lengths, self.longest, self._axes, points)
         return points[:, : self._count]
 
-    def points(self, rows: np.ndarray, threads: int | None) -> np.ndarray:
-        points = aligned((len(rows), self._count), np.float32)
+    def points(self, rows: np.ndarray, threads: int | None, dtype: type = np.float64) -> np.ndarray:
+        """Queries are in float64 for every engine, so these need no other kernels than float32 data do."""
+        points = aligned((len(rows), self._count), dtype)
 
         def project(block: slice) -> None:
             points[block] = self._project(*self._embedding.embed(rows, np.arange(block.start, block.stop)))
@@ -61,7 +62,7 @@ class Projection:
         self._fallback, self._most_unseen = fallback, 3 * axes.unseen + axes.seen
         # Rounding a point to float32 moves it by 2^-24 of its length, and all that comes before by far less.
         span = stock.geometry.span._replace(scale=stock.embedding.scale, blur=projector.longest * 2.0**-22)
-        points = projector.points(stock.data, stock.threads)
+        points = projector.points(stock.data, stock.threads, np.float32)
         shadow = Shadow(stock.data, points, axes.unseen, axes.passing)
         self._engine = engine_in(
             Geometry(points.shape[1], "squares", 2, prepare=projector.points, span=span, shadow=shadow)

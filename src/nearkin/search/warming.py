@@ -11,7 +11,8 @@ def compile_common_kernels() -> None:
     for engine in ("direct", "scan", "clusters", "tree"):
         Index(rows, engine=engine).search(rows[:60], 2)
     wide = rows.repeat(16, axis=1)
-    Index(wide, engine="direct").search(wide, 2)
+    for engine in ("direct", "projection"):
+        Index(wide, engine=engine).search(wide, 2)
     twins = Index(rows.repeat(20, axis=0), engine="scan")
     twins.add(rows[:1])
     twins.search_with_ties(rows[:10], 2)

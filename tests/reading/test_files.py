@@ -47,9 +47,9 @@ def workbook(sheets, margin=0):
     return file.getvalue()
 
 
-def parquet():
+def parquet(rows=ROWS, names=NAMES):
     file = io.BytesIO()
-    pl.DataFrame(ROWS, NAMES, orient="row").write_parquet(file)
+    pl.DataFrame(rows, names, orient="row").write_parquet(file)
     return file.getvalue()
 
 
@@ -151,6 +151,9 @@ def test_a_last_row_of_sums_needs_no_known_label(way, last):
         [(1, sales, 3) for _, sales, _ in SALES] + [(1, 97539.0, 3)],
         [("a", 1, 1), ("b", 2, 2), ("c", 0, 0)] + [("d", 0, 0)] * 9 + [("", 3, 3)],
         [("a", 1, 1), ("b", -1, -1)] * 6 + [("c", 1, 1), ("", 1, 1)],
+        [(f"shop {at}", 2**at, 3 * 2**at) for at in range(14)],
+        [("a", "n/a", "n/a"), ("b", "9-10", "9-10"), ("Total", "1.500-2", "1.500-2")],
+        [("a", "1.500-9", "1.500-9"), ("b", "1.500-8", "1.500-8"), ("Total", "1.500-2", "1.500-2")],
     ],
     ids=[
         "no sum",
@@ -160,10 +163,49 @@ def test_a_last_row_of_sums_needs_no_known_label(way, last):
         "one sum in a full row",
         "few terms",
         "terms that cancel",
+        "doubling",
+        "a label under one decimal mark",
+        "no numbers under one decimal mark",
     ],
 )
 def test_a_last_row_that_may_be_data_is_kept(rows):
     assert len(read(written([("shop", "sales", "staff"), *rows]))) == len(rows)
+
+
+@pytest.mark.parametrize("saved", [written, lambda rows: workbook([rows]), lambda rows: parquet(rows[1:], rows[0])])
+@pytest.mark.parametrize(
+    ("first", "is_data"),
+    [
+        (("Total", 97539.0, 54), False),
+        (("Grand total:", 97539.0, None), False),
+        (("Total", 90000.0, 50), True),
+        (("head office", 97539.0, 54), True),
+    ],
+)
+def test_a_first_row_is_skipped_only_for_both_its_label_and_its_sums(saved, first, is_data):
+    assert read(saved([("shop", "sales", "staff"), first, *SALES])).rows() == [first] * is_data + SALES
+
+
+def test_totals_at_both_ends():
+    total = ("Total", 97539.0, 54)
+    assert read(written([("shop", "sales", "staff"), total, *SALES, total])).rows() == SALES
+
+
+@pytest.mark.parametrize(("last", "is_data"), [((None, 79800, 1200), False), ((None, 70000, 1000), True)])
+@pytest.mark.parametrize("way", ["text", "parquet"])
+def test_sums_are_found_in_long_text_and_in_parquet(small_blocks, way, last, is_data):
+    names, rows = ["shop", "sales", "staff"], [(f"shop {at}", at, 3) for at in range(400)]
+    content = written([names, *rows, last]).encode() if way == "text" else parquet([*rows, last], names)
+    assert read(content).rows() == rows + [last] * is_data
+    note = "Skipped the last row, which holds the total of 'sales', 'staff'."
+    assert (note in read_source(io.BytesIO(content)).notes) != is_data
+
+
+@pytest.mark.parametrize("cell", [date(2020, 1, 1), True, [1.5], {"a": 1}, b"\xff"])
+def test_sums_beside_cells_of_other_types_in_parquet(cell):
+    names, rows = ["shop", "sales", "staff", "other"], [(*row, cell) for row in SALES]
+    assert read(parquet([*rows, (None, 97539.0, 54, None)], names)).rows() == rows
+    assert len(read(parquet([*rows, ("head office", 97539.0, 54, cell)], names))) == 13
 
 
 def test_a_few_sums_among_many_columns_are_chance():

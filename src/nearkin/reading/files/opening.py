@@ -21,6 +21,7 @@ from nearkin.reading.files import excel, limits, parquet, streams
 from nearkin.reading.files.delimited import Delimited
 from nearkin.reading.files.grid import Grid
 from nearkin.reading.files.header import SAMPLE_ROWS
+from nearkin.reading.files.totals import without_sums
 from nearkin.reading.source import Source
 
 Place = str | PathLike[str] | BinaryIO
@@ -52,7 +53,9 @@ class FileOptions:
 def read_source(place: Place, options: FileOptions | None = None, layouts: Layouts = ()) -> Source:
     """A whole file. `layouts` are the lists of names that a model knows, which help to find the header."""
     batches = list(_batches(place, options or FileOptions(), layouts, in_batches=False))
-    return batches[-1].with_frame(pl.concat(batch.native for batch in batches))
+    frame = pl.concat(batch.native for batch in batches)
+    frame, notes = without_sums(frame) if len(batches) > 1 else (frame, [])  # a lone batch has been checked
+    return replace(batches[-1].with_frame(frame), notes=(*batches[-1].notes, *notes))
 
 
 def read_batches(place: Place, options: FileOptions | None = None, layouts: Layouts = ()) -> Iterator[Source]:

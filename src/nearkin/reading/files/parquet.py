@@ -13,6 +13,7 @@ from nearkin.errors import InputError, UnavailableError
 from nearkin.reading.column import DAY
 from nearkin.reading.dates import FIRST_SECOND, LAST_SECOND
 from nearkin.reading.files import limits, parquet_process
+from nearkin.reading.files.totals import without_sums
 from nearkin.reading.source import Source
 from nearkin.reading.words import quoted
 
@@ -51,7 +52,9 @@ def _in_steps(table: parquet_process.Table, step: int) -> Iterator[Source]:
             clipped = [series for series in map(_brought_into_calendar, frame) if series is not None]
             moved.update(series.name for series in clipped)
             note = f"Moved dates outside the years 1 to 9999 to the nearer end, in {quoted(sorted(moved))}."
-            yield replace(Source.of(frame.with_columns(clipped)), notes=(note,) if moved else ())
+            frame = frame.with_columns(clipped)
+            kept, notes = without_sums(frame) if table.length <= step else (frame, [])
+            yield replace(Source.of(kept), notes=(note, *notes) if moved else tuple(notes))
             advance(len(frame))
 
 

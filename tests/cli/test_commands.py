@@ -254,3 +254,10 @@ def test_a_log_gets_no_line_of_progress_twice(monkeypatch, capsys):
 def test_lines_skipped_in_a_table_of_queries_are_mentioned(run, command):
     Path("titled.csv").write_text("New pets\n\n" + Path("new.csv").read_text("utf-8"), "utf-8")
     assert "Skipped 1 line of titles" in run(*command.split(), "titled.csv").stderr
+
+
+def test_add_counts_the_ids_that_are_known_already(run):
+    assert "already" not in run("add", "pets.nearkin", "new.csv").output
+    run("remove", "pets.nearkin", "--id", "P-1200")
+    assert "39 added rows had an id that the model already held" in run("add", "pets.nearkin", "new.csv").output
+    assert json.loads(run("add", "pets.nearkin", "new.csv", "--json").stdout)["known_ids"] == 40

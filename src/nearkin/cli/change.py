@@ -60,9 +60,10 @@ def add(model_file: str, table: str, output: str | None, as_json: bool, overwrit
     with _changing(model_file, output) as model:
         source = read_source(table, files, model.layouts)
         added = model.add(source)
-    span = {"first_row": added.rows[0], "last_row": added.rows[-1]}
+    span, known = {"first_row": added.rows[0], "last_row": added.rows[-1]}, model.rows.known_ids(len(added.rows))
     if as_json:
-        show_json(vars(added) | span | {"added": len(added.rows), "rows": model.summary.rows, "notes": source.notes})
+        counts = {"added": len(added.rows), "known_ids": known, "rows": model.summary.rows}
+        show_json(vars(added) | span | counts | {"notes": source.notes})
         return
     numbers = " to ".join(map(str, dict.fromkeys(span.values())))
     say(
@@ -70,6 +71,8 @@ def add(model_file: str, table: str, output: str | None, as_json: bool, overwrit
         f", numbered {numbers}. {_now_holds(model, output or model_file)}",
     )
     notes = [*source.notes, *on_odd_cells({}, added.unreadable)]
+    if known:
+        notes.append(f"{counted(known, 'added row')} had an id that the model already held. Old and new both vote.")
     if added.set_aside:
         notes.append(f"Set aside {counted(added.set_aside, 'row')} with no {model.summary.target}.")
     if added.new_classes:

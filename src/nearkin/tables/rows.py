@@ -116,6 +116,12 @@ class Rows:
         """The positions of the rows with these numbers or ids. Text among `rows` is taken as ids."""
         return locate(self.numbers, self.ids, rows, ids, id_column)
 
+    def known_ids(self, last: int) -> int:
+        """How many of the `last` rows have, in every id column, an id that an earlier row has."""
+        ids = self.with_distinct_ids().ids
+        known = [np.isin(column.values[-last:], column.values[:-last]) & ~column.missing[-last:] for column in ids]
+        return int(np.all(known, axis=0).sum()) if known else 0
+
     def unseen(self, columns: Sequence[Column]) -> dict[str, int]:
         """How many cells, of columns from `read`, hold a category that no known row has."""
         pairs = [(old, new) for old, new in zip(self.inputs, columns, strict=True) if old.coded and old.kind != "text"]

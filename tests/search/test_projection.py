@@ -77,9 +77,38 @@ def test_queries_off_the_axes(on_axes):
     index, plain, others = on_axes(data), Index(data, engine="plain"), flat(80, 40, seed=1)
     index.search(data[:80], 3)
     mixed = data[:80].copy()
-    mixed[1::10], mixed[2::10] = others[:8], 1e30 * others[:8]  # which the engine does not watch
-    for queries in (others, mixed):
+    mixed[1::12], mixed[2::12] = others[:7], 1e30 * others[:7]
+    for queries in (others, mixed, mixed[1:], mixed[:9]):  # the engine watches every third query of 80
         assert_same_bits(index.search(queries, 3), plain.search(queries, 3))
+
+
+def test_only_the_queries_off_the_axes_are_searched_in_all_columns(monkeypatch):
+    data, asked = flat(3000, 40), []
+    index = Index(data, "cosine", engine="projection")
+    index.search(data[:80], 3)
+    fallback = engine_of(index)._fallback
+    search = fallback.nearest
+    monkeypatch.setattr(
+        fallback, "nearest", lambda queries, *rest: asked.append(len(queries)) or search(queries, *rest)
+    )
+    index.search(np.vstack([np.zeros(40), data[:500]]), 3)
+    assert asked == [1]
+
+
+def test_it_gives_way_once_most_queries_are_off_the_axes():
+    points = flat(22_000, 300, 5, noise=0.01).astype(np.float32)
+    index, others = Index(points[:20_000], threads=2), flat(2000, 300, 300, seed=1).astype(np.float32)
+    index.search(points[20_000:], 5)
+    assert isinstance(engine_of(index), Projection)
+    for _ in range(10):
+        index.search(others, 5)
+    assert not isinstance(engine_of(index), Projection)
+
+
+def test_finding_the_axes_of_wide_rows_takes_a_fixed_buffer():
+    data = flat(2200, 3000).astype(np.float32)
+    index = Index(data, engine="projection", threads=1)
+    assert traced(lambda: index.search(data[:100], 5))[2] < 80 << 20
 
 
 @pytest.mark.parametrize(("rank", "is_chosen"), [(5, True), (300, False)])

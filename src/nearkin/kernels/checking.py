@@ -27,7 +27,7 @@ def _any_fault(values: Memory, start: Value, largest: Value, gaps: Value, copy: 
 
         # The peak passes over NaN, and the total keeps it. Comparing each value would take four times as long.
         peak, total = loop(start, stop, lanes or 1, [limit.like(0).spread(lanes)] * 2, check_some)
-        faults = (peak > limit) | (total.equals(total) | gaps.spread(lanes)) ^ 1
+        faults = (peak > limit) | ((total.equals(total) | gaps.spread(lanes)) ^ 1)
         return faults.any() if lanes else faults
 
     return (check(lanes, start, stop & -lanes) | check(None, stop & -lanes, stop)).to(I64)

@@ -14,6 +14,7 @@ from nearkin.search.stock import Stock
 
 FEW_AXES = 12
 _SAMPLE_PER_AXIS = 8
+_MOST_SAMPLED_CELLS = 1 << 22
 _NEAR_RANK = 2
 
 Cost = Callable[[int, float], float]  # of a search, from the number of axes and the rows that pass for each query
@@ -27,6 +28,12 @@ class Axes(NamedTuple):
     passing: float  # rows that they cannot tell from a query's neighbours
     typical_length: float  # of an embedded row, as the sum of its magnitudes
     more_may_help: bool  # near rows differ along these far more than along just any
+
+
+def most_to_find(columns: int) -> int:
+    """As many as a sample of limited size can show."""
+    most = _MOST_SAMPLED_CELLS // (_SAMPLE_PER_AXIS * columns)
+    return min(most, 256) if most >= FEW_AXES else 0
 
 
 def fitting_cost(columns: int, most: int) -> float:
@@ -74,11 +81,12 @@ def best_axes(stock: Stock, queries: np.ndarray, k: int, most: int, cost: Cost) 
     shrink = (k * len(sample) / len(stock) / _NEAR_RANK) ** growth
 
     # The last dimension of each of these is the number of axes.
-    along = np.square((probes @ directions)[:, None] - sample @ directions).cumsum(axis=2)
-    seen = along[np.arange(len(probes)), ranked[:, 0]]
+    asked, stored = probes @ directions, sample @ directions
+    seen = np.square(asked - stored[ranked[:, 0]]).cumsum(axis=1)
     unseen = np.maximum(near[:, None] - seen, 0)
     reaches = seen * shrink + unseen
-    counted = np.mean(along <= reaches[:, None], axis=(0, 1)) * len(stock)
+    within = (np.square(own - stored).cumsum(axis=1) <= reach for own, reach in zip(asked, reaches, strict=True))
+    counted = np.mean([each.mean(axis=0) for each in within], axis=0) * len(stock)
     # Where few more than k pass, the sample is too small to count them, and the growth says more.
     grown = k * (reaches / (seen * shrink + 1e-100)).mean(axis=0).clip(1, 4) ** min(1 / growth, 4)
     passing = np.where(grown < 2 * k, grown, np.maximum(grown, counted))

@@ -81,13 +81,15 @@ class Chooser:
         self._queries = sample_of(queries, 16)
         if self._wanted != "auto":
             return self._as_wanted(k)
-        if isinstance(self._engine, Projection):
-            return self._approximate_if_best() or self._engine
+        if isinstance(present := self._engine, Projection):
+            serves_most, present.near_less_far = present.near_less_far >= 0, 0
+            if serves_most:
+                return present if present.count <= FEW_AXES else self._approximate_if_best() or present
         engine = self._tree_if_best(queries, k) or self._approximate_if_best() or self._projection_if_best(k)
         return engine or self._best_scan(k)
 
     def _as_wanted(self, k: int) -> Engine:
-        """The engine that was asked for, or the scan where that one cannot serve the metric."""
+        """The engine that was asked for, or the scan where that one cannot serve these rows."""
         shop = self._shop
         if self._wanted == "torch":
             from nearkin.search.torch_engine import TorchEngine

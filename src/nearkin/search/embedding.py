@@ -28,9 +28,8 @@ class Embedding:
             self._farthest = FARTHEST
 
     def _fit(self, data: np.ndarray, stretch: np.ndarray) -> None:
-        sample, lengths = self.embed(
-            data, sample_rows(len(data), min(SAMPLE_ROWS, _CELLS_TO_FIT // data.shape[1] + 8 | 1))
-        )
+        count = min(SAMPLE_ROWS, _CELLS_TO_FIT // data.shape[1] + 9)  # sorting many long rows would show in a search
+        sample, lengths = self.embed(data, sample_rows(len(data), count))
         given = sample[lengths < np.inf]
         if len(given):
             sample = np.sort(given, axis=0)

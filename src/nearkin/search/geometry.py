@@ -36,13 +36,13 @@ class Screen(NamedTuple):
     columns: int
     shaping: Shaping
     preparing_cost: float
-    passing: int  # rows for each query, that no precision would rule out
+    passing: int  # 0 without a shadow, and otherwise its rows that pass, up to a power of two so that paces repeat
 
 
 class Shadow(NamedTuple):
-    """Some data, and their rows on a few axes. `axes.py` explains the rest."""
+    """Stored rows on a few axes, and the two estimates of `Axes` that engines go by."""
 
-    data: np.ndarray
+    data: np.ndarray  # to tell those rows from queries
     points: np.ndarray
     unseen: float
     passing: float
@@ -90,5 +90,6 @@ class Geometry:
 
     def prepared(self, data: np.ndarray, rows: np.ndarray | slice, threads: int | None) -> np.ndarray:
         assert self.prepare
-        is_kept = self.shadow and data is self.shadow.data
-        return self.shadow.points[rows] if self.shadow and is_kept else self.prepare(data[rows], threads)
+        if self.shadow and data is self.shadow.data:
+            return self.shadow.points[rows]
+        return self.prepare(data[rows], threads)

@@ -144,7 +144,7 @@ def _options(work: Work, are_bytes: bool, pair_cost: float, rows: int, queries: 
     options = [_Costs(None, rows * work.columns * 0.2, queries * rows * pair_cost, answering)]
     if screen:
         answering += queries * (k * (1.15 * pair_cost + 8) + 400)
-        screens_bytes = are_bytes and screen.columns == work.columns  # as opposed to their places on a few axes
+        screens_bytes = are_bytes and not screen.passing  # as opposed to their shadow
         packings = packings_for(screen.norm, screen.shaping.onto_sphere, screens_bytes, work.instructions)
         options += [_Costs(each, *_screen_costs(each, screen, rows, queries), answering) for each in packings]
     return options
@@ -153,6 +153,7 @@ def _options(work: Work, are_bytes: bool, pair_cost: float, rows: int, queries: 
 def _cut(
     work: Work, costs: _Costs, pair_cost: float, rows: int, queries: int, k: int, seats: int, by_rows: bool
 ) -> _Pieces:
+    """Here `k` counts all the rows that a query must measure."""
     screen, packing = work.screen, costs.packing
     columns = screen.columns if screen and packing else work.columns
     tile, words = (packing.queries, columns // packing.columns_per_word + 8) if packing else (1, columns + 8)
@@ -163,6 +164,11 @@ def _cut(
     if screen and packing and screen.preparing_cost:  # preparing makes a copy of each slab
         most_prepared = max(512, 8 * k, _MOST_PREPARED_CELLS // columns)
         most_rows, longest = min(most_rows, most_prepared), min(longest, most_prepared)
+    elif screen and packing and screen.passing:  # and so does choosing the allowed rows of a shadow
+        most_rows, longest = (
+            min(most_rows, _MOST_WORDS_AT_ONCE // columns),
+            min(longest, _MOST_WORDS_AT_ONCE // columns),
+        )
     if not packing and own_queries > 1:  # the queries share each run while it is in the cache
         longest = min(longest, max(64, 4 * k, (1 << 16) // words))
     keys_at_once, row_bytes = _KEYS_AT_ONCE * min(words // 8 + 1, 6), work.columns * work.stored.itemsize

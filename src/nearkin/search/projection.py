@@ -19,7 +19,7 @@ from nearkin.threads import run, slices
 
 _CELLS_PER_TASK = 1 << 17
 _FARTHEST = 16  # typical lengths, past which a row is a stray
-_WATCHED = 8  # queries of each search
+_WATCHED = 32  # queries of each search. If they all lie near the axes, the rest are not checked
 
 
 class _Projector:
@@ -45,30 +45,51 @@ class _Projector:
         def project(block: slice) -> None:
             points[block] = self._project(*self._embedding.embed(rows, np.arange(block.start, block.stop)))
 
-        run(project, slices(len(rows), _CELLS_PER_TASK // rows.shape[1] + 6), threads)
+        run(project, _blocks(rows), threads)
         return points
 
-    def unseen(self, rows: np.ndarray) -> float:
-        """Their mean squared distance from the axes. It is NaN with a stray."""
-        vectors, lengths = self._embedding.embed(rows.astype(float, order="C"), np.arange(len(rows)))
-        vectors -= self._middle
-        along = self._project(vectors, lengths).astype(float)
-        return (np.einsum("ij,ij", vectors, vectors) * (1 - 2.0**-20) - np.einsum("ij,ij", along, along)) / len(rows)
+    def squares_off_axes(self, rows: np.ndarray) -> np.ndarray:
+        """Each one's squared distance from the axes, or NaN for a stray."""
+
+        def measure(block: slice) -> np.ndarray:
+            some = rows[block].astype(float, order="C")
+            vectors, lengths = self._embedding.embed(some, np.arange(len(some)))
+            vectors -= self._middle
+            along = self._project(vectors, lengths).astype(float)
+            return np.einsum("ij,ij->i", vectors, vectors) * (1 - 2.0**-20) - np.einsum("ij,ij->i", along, along)
+
+        return np.concatenate([measure(block) for block in _blocks(rows)])
+
+
+def _blocks(rows: np.ndarray) -> list[slice]:
+    return slices(len(rows), _CELLS_PER_TASK // rows.shape[1] + 6)
 
 
 class Projection:
     def __init__(self, stock: Stock, axes: Axes, engine_in: Callable[[Geometry], Engine], fallback: Engine) -> None:
         self._projector = projector = _Projector(stock.embedding, axes)
-        self._fallback, self._most_unseen = fallback, 3 * axes.unseen + axes.seen
+        self._fallback, self._most_off_axes = fallback, 3 * axes.unseen + axes.seen
+        self.count = axes.directions.shape[1]
+        self.near_less_far = 0  # of the queries since the chooser last looked
         # Rounding a point to float32 moves it by 2^-24 of its length, and all that comes before by far less.
         span = stock.geometry.span._replace(scale=stock.embedding.scale, blur=projector.longest * 2.0**-22)
         points = projector.points(stock.data, stock.threads, np.float32)
         shadow = Shadow(stock.data, points, axes.unseen, axes.passing)
-        self._engine = engine_in(
-            Geometry(points.shape[1], "squares", 2, prepare=projector.points, span=span, shadow=shadow)
-        )
+        self._engine = engine_in(Geometry(self.count, "squares", 2, prepare=projector.points, span=span, shadow=shadow))
 
     def nearest(self, queries: np.ndarray, k: int, radii: np.ndarray, allowed: np.ndarray | None) -> Answers:
-        """For queries that lie far off the axes, nearly every row would pass."""
-        are_near = self._projector.unseen(queries[:: -(-len(queries) // _WATCHED)]) <= self._most_unseen
-        return (self._engine if are_near else self._fallback).nearest(queries, k, radii, allowed)
+        """For a query that lies far off the axes, nearly every row would pass, so it goes to the fallback."""
+        step = -(-len(queries) // _WATCHED)
+        is_near = self._are_near(queries[::step])
+        if is_near.all():
+            self.near_less_far += len(queries)
+            return self._engine.nearest(queries, k, radii, allowed)
+        is_near, answers = is_near if step == 1 else self._are_near(queries), Answers.unwritten(len(queries), k)
+        self.near_less_far += 2 * int(is_near.sum()) - len(queries)
+        for engine, lines in (self._engine, is_near), (self._fallback, ~is_near):
+            if lines.any():
+                answers.put(lines, engine.nearest(queries[lines], k, radii[lines], allowed))
+        return answers
+
+    def _are_near(self, queries: np.ndarray) -> np.ndarray:
+        return self._projector.squares_off_axes(queries) <= self._most_off_axes

@@ -7,6 +7,7 @@ import numpy as np
 from nearkin.kernels import instructions
 from nearkin.kernels.codings import Dot, coding_for
 from nearkin.kernels.norms import NORMS
+from nearkin.search.axes import most_to_find
 from nearkin.search.clusters import CLUSTERED_NORMS, Clusters
 from nearkin.search.direct import Direct
 from nearkin.search.engine import Engine
@@ -30,8 +31,11 @@ class Workshop:
         # An index may take 1.3 times its data as floats, and 32 bytes a row. A tree adds points, boxes and numbers.
         allowance = (1.3 * max(4, stock.data.itemsize) - stock.data.itemsize) * stock.data.shape[1] + 32
         allowance -= 4 * self.columns if stock.geometry.shadow else 0
-        can_project = norm == "squares" and not stock.geometry.prepare and stock.members is None
-        self.most_axes = int(min((allowance - 18) / 5, (self.columns + 1) / 2, len(stock), 256)) * can_project
+        self.most_axes = 0
+        if norm == "squares" and not stock.geometry.prepare and stock.members is None:
+            # An axis takes a float32 and a scan's byte of each row, and its direction. A scan takes 18 bytes more.
+            fitting = (allowance - 18) / (5 + 8 * self.columns / len(stock))
+            self.most_axes = int(min(fitting, (self.columns + 1) / 2, len(stock), most_to_find(self.columns)))
         tree_bytes = 4.3 * self.columns + 4 if self.can_grow_tree and self.columns <= _WIDEST_TREE else np.inf  # a row
         self.can_keep_tree, self.can_lend_tree = tree_bytes <= allowance, tree_bytes * len(stock) <= _SEARCH_BYTES
         self.least_group = 120 + 2.5 * (coding.block_rows if coding else 0)  # each adds a centre, and half a block

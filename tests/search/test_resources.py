@@ -12,8 +12,9 @@ from search.reference import assert_same_bits
 from search.samples import problem
 
 from nearkin import Index
-from nearkin.search import planner
+from nearkin.search import planner, workshop
 from nearkin.search.scan import Scan
+from nearkin.search.tree import Tree
 from nearkin.search.workshop import Workshop
 
 
@@ -71,6 +72,25 @@ def test_a_search_takes_its_output_and_a_fixed_buffer(engine):
     assert many - few < 60_000 * 48  # a radius and a place in line for each query, against 160 bytes of output
 
 
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan"])
+def test_trees_too_large_for_one_search_take_turns(monkeypatch, metric):
+    random, alive, grow = np.random.default_rng(0), [], Tree.__init__
+    points = np.rint(4 * random.normal(size=(124_000, 3)) @ random.normal(size=(3, 14))).astype(np.float32)  # with ties
+    data, queries, allowed = points[:120_000], points[120_000:], np.arange(120_000) % 7 > 0
+
+    def grow_alone(tree, *arguments):
+        assert not any(other() for other in alive)
+        alive.append(weakref.ref(tree))
+        grow(tree, *arguments)
+
+    monkeypatch.setattr(workshop, "_SEARCH_BYTES", 3 << 20)
+    monkeypatch.setattr(Tree, "__init__", grow_alone)
+    found = Index(data, metric, threads=1).search(queries, 5, allowed=allowed)
+    assert len(alive) == 3
+    expected = Index(data, metric, engine="plain").search(queries[:100], 5, allowed=allowed)
+    assert_same_bits([part[:100] for part in found], expected)
+
+
 def test_a_tree_too_large_to_keep_serves_one_search(monkeypatch):
     random, grown, grow = np.random.default_rng(0), [], Workshop.tree
     points = (random.normal(size=(64_000, 3)) @ random.normal(size=(3, 14))).astype(np.float32)
@@ -78,12 +98,12 @@ def test_a_tree_too_large_to_keep_serves_one_search(monkeypatch):
     monkeypatch.setattr(Workshop, "tree", lambda *arguments: grown.append(1) or grow(*arguments))
 
     def search():
-        index = Index(data, threads=1)
+        index = Index(data, "manhattan", threads=1)  # for which no projection can shrink the tree
         return index, [part[:50].copy() for part in index.search(queries, 3)]
 
     (index, found), kept, _ = traced(search)
     assert len(grown) == 2 and kept <= 1.3 * data.nbytes + 32 * len(data)
-    assert_same_bits(found, Index(data, engine="plain").search(queries[:50], 3))
+    assert_same_bits(found, Index(data, "manhattan", engine="plain").search(queries[:50], 3))
     for few in np.split(queries, 100):
         index.search(few, 3)
     assert len(grown) == 2

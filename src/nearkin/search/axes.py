@@ -4,7 +4,7 @@ All here is an estimate, which decides only the speed. Any orthonormal axes give
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -15,12 +15,13 @@ from nearkin.search.stock import Stock
 FEW_AXES = 12
 _SAMPLE_PER_AXIS = 8
 _MOST_SAMPLED_CELLS = 1 << 22
-_NEAR_RANK = 2
+_NEAR_RANK, _PROBES = 2, 16
 
 Cost = Callable[[int, float], float]  # of a search, from the number of axes and the rows that pass for each query
 
 
-class Axes(NamedTuple):
+@dataclass(frozen=True)
+class Axes:
     directions: np.ndarray  # orthonormal columns, in the embedded space
     middle: np.ndarray  # through which they run
     seen: float  # of a neighbour's squared distance, the part along them
@@ -28,6 +29,10 @@ class Axes(NamedTuple):
     passing: float  # rows that they cannot tell from a query's neighbours
     typical_length: float  # of an embedded row, as the sum of its magnitudes
     more_may_help: bool  # near rows differ along these far more than along just any
+
+    @property
+    def count(self) -> int:
+        return self.directions.shape[1]
 
 
 def most_to_find(columns: int) -> int:
@@ -72,7 +77,8 @@ def best_axes(stock: Stock, queries: np.ndarray, k: int, most: int, cost: Cost) 
     """As many, up to `most`, as cost least."""
     sample, lengths = stock.embed(sample_rows(len(stock), _SAMPLE_PER_AXIS * max(most, FEW_AXES)))
     sample -= (middle := sample.mean(axis=0))
-    directions, probes = _principal(sample, most), stock.embedding.of_queries(queries) - middle
+    others = stock.embed(sample_rows(len(stock), _PROBES + 1)[len(queries) + 1 :])[0]  # a few queries say little
+    directions, probes = _principal(sample, most), np.vstack([stock.embedding.of_queries(queries), others]) - middle
     squares = _squared_distances(probes, sample)
     ranked = np.argsort(squares, axis=1).take([_NEAR_RANK - 1, 4 * _NEAR_RANK - 1], axis=1, mode="clip")
     near, farther = np.take_along_axis(squares, ranked, axis=1).T + 1e-100
@@ -93,7 +99,7 @@ def best_axes(stock: Stock, queries: np.ndarray, k: int, most: int, cost: Cost) 
 
     last = min(range(len(passing)), key=lambda at: cost(at + 1, passing[at]))
     return Axes(
-        directions[:, : last + 1],
+        directions[:, : last + 1].copy(),
         middle,
         float(np.median(seen[:, last]) * shrink),
         float(np.sort(unseen[:, last])[len(probes) * 7 // 8]),

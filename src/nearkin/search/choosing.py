@@ -17,12 +17,12 @@ from nearkin.search.axes import FEW_AXES, Axes, best_axes, fitting_cost, likely_
 from nearkin.search.clusters import Clusters
 from nearkin.search.direct import Direct
 from nearkin.search.engine import Engine
-from nearkin.search.pacing import measuring_cost
+from nearkin.search.pacing import SHARED_CACHE_BYTES, measuring_cost
 from nearkin.search.projection import Projection
 from nearkin.search.sampling import sample_of
 from nearkin.search.scan import Scan
 from nearkin.search.settings import Settings
-from nearkin.search.tree import Tree
+from nearkin.search.tree import LentTrees, Tree
 from nearkin.search.twins import Twins, typical_copies
 from nearkin.search.workshop import Workshop
 from nearkin.threads import thread_count
@@ -30,6 +30,15 @@ from nearkin.threads import thread_count
 CALL_COST = 3e5  # of one search by a built engine
 _SETUP_COST = 2.5e6  # of building any engine
 _TOO_EVEN_TO_SKIP = 0.42  # a survey's contrast, at which a query visits most leaves or groups
+
+
+def _visit_cost(columns: int) -> float:
+    """Of one node or leaf of a tree."""
+    return 40 + 5 * columns
+
+
+def _is_blurred(passing: float, k: int) -> bool:
+    return passing > 3 * k + 8
 
 
 class Chooser:
@@ -54,7 +63,7 @@ class Chooser:
             try:
                 if self._spent >= self._review_at:
                     engine = self._choose(queries, k if radii[0] == np.inf else min(k, 16))
-                    if isinstance(engine, Tree) and self._wanted == "auto" and not self._shop.can_keep_tree:
+                    if isinstance(engine, LentTrees):
                         self._asked, self._calls, self._spent = before  # it serves only this search, which pays for it
                         return engine
                     self._engine, self._review_at = engine, 3 * self._spent if self._wanted == "auto" else np.inf
@@ -81,10 +90,9 @@ class Chooser:
         self._queries = sample_of(queries, 16)
         if self._wanted != "auto":
             return self._as_wanted(k)
-        if isinstance(present := self._engine, Projection):
-            serves_most, present.near_less_far = present.near_less_far >= 0, 0
-            if serves_most:
-                return present if present.count <= FEW_AXES else self._approximate_if_best() or present
+        present = self._engine
+        if isinstance(present, Projection) and present.serves_most and not _is_blurred(present.axes.passing, k):
+            return present if present.axes.count <= FEW_AXES else self._approximate_if_best() or present
         engine = self._tree_if_best(queries, k) or self._approximate_if_best() or self._projection_if_best(k)
         return engine or self._best_scan(k)
 
@@ -101,7 +109,8 @@ class Chooser:
         if self._wanted == "clusters" and shop.can_cluster:
             return shop.clusters(int(self._rows**0.5 / 2) + 1)
         if self._wanted == "projection" and shop.most_axes:
-            return self._projection(best_axes(self._stock, self._queries, k, shop.most_axes, self._axes_cost), k)
+            cost = partial(self._axes_cost, k)
+            return self._projection(best_axes(self._stock, self._queries, k, shop.most_axes, cost), k)
         return shop.scan()
 
     def _copies_worth_linking(self) -> float:
@@ -134,26 +143,35 @@ class Chooser:
         """Where the rounding lets so many rows through for each query, which then come from memory."""
         return self._asked * listed * (max(self._pair_cost, 0.07 * self._stock.data[0].nbytes) + 110)
 
+    def _tree_cost(self, columns: int, k: float, trees: float = 1) -> float:
+        """Of growing them and of the visits, if the rows fill their columns only in part."""
+        rows, asked = self._rows / trees, self._asked
+        splits = math.log2(min(rows / 32, asked / 2) + 1)
+        # For few queries, each run of leaves stays unsplit, and a query that meets one reads it all from memory.
+        visits = 6 + k / 8 + 1.3**columns * (1 + rows / asked / 4)
+        return trees * (rows * (30 + 6 * columns + splits * (5 + columns)) + asked * visits * _visit_cost(columns))
+
     def _tree_if_best(self, queries: np.ndarray, k: int) -> Engine | None:
-        shop, rows, asked = self._shop, self._rows, self._asked
-        if self._tree_lost or not (shop.can_keep_tree or (shop.can_lend_tree and len(queries) > 0.8 * asked)):
+        shop, asked = self._shop, self._asked
+        can_lend = len(queries) > 0.8 * asked and shop.trees < (np.inf if self._settings.recall is None else 2)
+        if self._tree_lost or not (shop.can_keep_tree or can_lend):
             return None
         if isinstance(self._engine, Tree) and self._engine.is_complete:
             return self._engine
-        splits = math.log2(min(rows / 32, asked / 2) + 1)
-        growing, visit = rows * (30 + 6 * shop.columns + splits * (5 + shop.columns)), 40 + 5 * shop.columns
-        others = min(self._spent, self._scan_cost(k))
-        # For few queries, each run of leaves stays unsplit, and a query that meets one reads it all from memory.
-        visits = 6 + k / 8 + 1.3**shop.columns * (1 + rows / asked / 4)
-        if self._fixed_cost(k) + growing + asked * visit * visits > others:
+        trees = int(shop.trees)
+        budget = min(self._spent, self._scan_cost(k)) - self._fixed_cost(k)
+        if self._tree_cost(shop.columns, k, trees) > budget:
             return self._engine if isinstance(self._engine, Tree) else None
         if shop.columns >= 10 and shop.can_cluster and shop.survey.contrast >= _TOO_EVEN_TO_SKIP:
             return None
-        tree = shop.tree(asked)
+        tree = shop.tree(asked, 0, trees)
         if shop.columns > 6 and asked > 64:
-            visits = tree.visits_per_query(sample_of(queries, 8), k)
-            self._tree_lost = self._fixed_cost(k) + asked * visits * visit > others
-        return None if self._tree_lost else tree
+            visits = trees * tree.visits_per_query(sample_of(queries, 8), k)
+            waiting = 1.3 if 4 * shop.columns * len(tree.stock) < SHARED_CACHE_BYTES else 2.6  # for each leaf to load
+            self._tree_lost = asked * visits * _visit_cost(shop.columns) * waiting > budget
+        if self._tree_lost or shop.can_keep_tree:
+            return None if self._tree_lost else tree
+        return LentTrees(tree, (shop.tree(asked, part, trees) for part in range(1, trees)))
 
     def _approximate_if_best(self) -> Engine | None:
         recall, count = self._settings.recall, int(min(self._rows / self._shop.least_group, self._rows**0.5))
@@ -161,25 +179,30 @@ class Chooser:
             return None
         return Approximate(self._shop.clusters(count, rounds=6), recall)
 
-    def _axes_cost(self, count: int, passing: float) -> float:
+    def _axes_cost(self, k: int, count: int, passing: float) -> float:
         projecting = (self._rows + self._asked) * (60 + self._shop.columns * (2 + (count + -count % 4) / 7))
         screening = self._asked * self._rows * (0.4 + min(count / 16, 0.3 + count / 24))
+        if count <= FEW_AXES and not _is_blurred(passing, k):  # rows fill their axes, which triples a tree's visits
+            screening = min(screening, self._tree_cost(count, k, 1) * 3)
         return self._overhead + projecting + screening + self._listing_cost(passing)
 
     def _projection_if_best(self, k: int) -> Engine | None:
-        shop, others = self._shop, min(self._spent, self._scan_cost(k))
+        shop, others, cost = self._shop, min(self._spent, self._scan_cost(k)), partial(self._axes_cost, k)
         if shop.most_axes < 4:
             return None
         threads = min(thread_count(self._stock.threads), 4)  # one finds the axes, while all of them search
-        if threads * fitting_cost(shop.columns, FEW_AXES) + self._axes_cost(4, k) > 0.75 * others:
+        if threads * fitting_cost(shop.columns, FEW_AXES) + cost(4, k) > 0.75 * others:
             return None
-        axes = likely_axes(self._stock, self._queries, k, shop.most_axes, others / 12 / threads, self._axes_cost)
-        pays = axes and self._axes_cost(axes.directions.shape[1], axes.passing) < 0.8 * others
-        return self._projection(axes, k) if axes and pays else None
+        axes = likely_axes(self._stock, self._queries, k, shop.most_axes, others / 12 / threads, cost)
+        if axes is None or cost(axes.count, axes.passing) > 0.8 * others:
+            return None
+        present = self._engine
+        is_as_good = isinstance(present, Projection) and present.serves_most and 1.5 * present.axes.count > axes.count
+        return present if is_as_good else self._projection(axes, k)
 
     def _projection(self, axes: Axes, k: int) -> Engine:
         """Where measuring is most of the work, the direct engine is best: it learns from each row, and reuses it."""
-        measures_most = axes.passing > 3 * k + 8 or k * self._stock.data[0].nbytes > 64 * self._rows
+        measures_most = _is_blurred(axes.passing, k) or k * self._stock.data[0].nbytes > 64 * self._rows
         settings = Settings(self._stock.threads, engine="direct" if measures_most else "auto")
         return Projection(self._stock, axes, partial(self._planner_over, settings, None), self._direct)
 

@@ -24,7 +24,7 @@ _MOST_PREPARED_CELLS = 1 << 18
 _CYCLES_TO_MOVE_A_BYTE = 0.2  # between the caches of two cores
 _CACHED_BYTES, _LONG_ROW_BYTES = 1 << 19, 512
 _LEAST_MEASURED_IN_BLOCK = 32  # by a query, which must be loaded again for each, and measures four rows at a time
-_SHARED_CACHE_BYTES = 1 << 24
+SHARED_CACHE_BYTES = 1 << 24
 _CYCLES_TO_MUSTER = 12_000
 _MOST_CYCLES_AT_ONCE = 1 << 28  # so that Ctrl-C is noticed
 
@@ -172,7 +172,7 @@ def _cut(
     if not packing and own_queries > 1:  # the queries share each run while it is in the cache
         longest = min(longest, max(64, 4 * k, (1 << 16) // words))
     keys_at_once, row_bytes = _KEYS_AT_ONCE * min(words // 8 + 1, 6), work.columns * work.stored.itemsize
-    if k * row_bytes > 32 * longest and longest * row_bytes > _SHARED_CACHE_BYTES:  # measuring waits for memory
+    if k * row_bytes > 32 * longest and longest * row_bytes > SHARED_CACHE_BYTES:  # measuring waits for memory
         keys_at_once = max(keys_at_once, min(_MOST_WORDS_AT_ONCE // 2, 8 * longest * longest // k))
 
     # Keeping the packed rows for the next batch limits the run, and each further run measures some rows in vain.

@@ -69,23 +69,25 @@ class Projection:
     def __init__(self, stock: Stock, axes: Axes, engine_in: Callable[[Geometry], Engine], fallback: Engine) -> None:
         self._projector = projector = _Projector(stock.embedding, axes)
         self._fallback, self._most_off_axes = fallback, 3 * axes.unseen + axes.seen
-        self.count = axes.directions.shape[1]
-        self.near_less_far = 0  # of the queries since the chooser last looked
+        self.axes, self._near, self._asked = axes, 0.0, 0
         # Rounding a point to float32 moves it by 2^-24 of its length, and all that comes before by far less.
         span = stock.geometry.span._replace(scale=stock.embedding.scale, blur=projector.longest * 2.0**-22)
         points = projector.points(stock.data, stock.threads, np.float32)
         shadow = Shadow(stock.data, points, axes.unseen, axes.passing)
-        self._engine = engine_in(Geometry(self.count, "squares", 2, prepare=projector.points, span=span, shadow=shadow))
+        self._engine = engine_in(Geometry(axes.count, "squares", 2, prepare=projector.points, span=span, shadow=shadow))
+
+    @property
+    def serves_most(self) -> bool:
+        return 2 * self._near >= self._asked
 
     def nearest(self, queries: np.ndarray, k: int, radii: np.ndarray, allowed: np.ndarray | None) -> Answers:
         """For a query that lies far off the axes, nearly every row would pass, so it goes to the fallback."""
         step = -(-len(queries) // _WATCHED)
         is_near = self._are_near(queries[::step])
+        self._near, self._asked = self._near + len(queries) * is_near.mean(), self._asked + len(queries)
         if is_near.all():
-            self.near_less_far += len(queries)
             return self._engine.nearest(queries, k, radii, allowed)
         is_near, answers = is_near if step == 1 else self._are_near(queries), Answers.unwritten(len(queries), k)
-        self.near_less_far += 2 * int(is_near.sum()) - len(queries)
         for engine, lines in (self._engine, is_near), (self._fallback, ~is_near):
             if lines.any():
                 answers.put(lines, engine.nearest(queries[lines], k, radii[lines], allowed))

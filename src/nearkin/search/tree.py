@@ -1,12 +1,12 @@
 """The tree: the engine for few columns. `kernels/tree.py` describes its layout."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
 from nearkin.kernels.norms import ROUNDING_PER_LENGTH, key_error
 from nearkin.kernels.tree import FAN, LEAF, STACK, Nodes, arrange, searcher
-from nearkin.search.engine import Engine, aligned, as_mask
+from nearkin.search.engine import Answers, Engine, aligned, as_mask, merged
 from nearkin.search.screening import Batch, Effort, Screening
 from nearkin.search.stock import Stock
 from nearkin.threads import run, slices, thread_count
@@ -109,3 +109,18 @@ class Tree(Screening):
     def _run(self, batch: Batch, homes: np.ndarray) -> int:
         scratch = np.empty(LEAF, np.float32), np.empty(STACK, np.int64), np.empty(STACK, np.float32)
         return self._search(self._nodes, batch.vectors.astype(np.float32), batch.allowed, batch.lists, homes, *scratch)
+
+
+class LentTrees:
+    """Serves one search, with a tree over each part of the rows in turn, so that only one is in memory at a time."""
+
+    def __init__(self, first: Tree, others: Iterable[Tree]) -> None:
+        self._first, self._others = [first], others
+
+    def nearest(self, queries: np.ndarray, k: int, radii: np.ndarray, allowed: np.ndarray | None) -> Answers:
+        best = self._first.pop().nearest(queries, k, radii, allowed)
+        for tree in self._others:
+            radii = np.minimum(radii, best.distances[:, -1])
+            merged([best, tree.nearest(queries, k, radii, allowed)])
+            del tree  # before the next grows
+        return best

@@ -1,5 +1,6 @@
 """Builds the CPU's screening engines over one stock of rows, each with a finer engine to fall back on."""
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -33,11 +34,12 @@ class Workshop:
         allowance -= 4 * self.columns if stock.geometry.shadow else 0
         self.most_axes = 0
         if norm == "squares" and not stock.geometry.prepare and stock.members is None:
-            # An axis takes a float32 and a scan's byte of each row, and its direction. A scan takes 18 bytes more.
-            fitting = (allowance - 18) / (5 + 8 * self.columns / len(stock))
+            # An axis takes a float32 and a scan's byte a row, and two copies of its direction. A scan adds 18 a row.
+            fitting = (allowance - 18) / (5 + 16 * self.columns / len(stock))
             self.most_axes = int(min(fitting, (self.columns + 1) / 2, len(stock), most_to_find(self.columns)))
         tree_bytes = 4.3 * self.columns + 4 if self.can_grow_tree and self.columns <= _WIDEST_TREE else np.inf  # a row
-        self.can_keep_tree, self.can_lend_tree = tree_bytes <= allowance, tree_bytes * len(stock) <= _SEARCH_BYTES
+        self.can_keep_tree = tree_bytes <= allowance
+        self.trees = 1 if self.can_keep_tree else np.ceil(tree_bytes * len(stock) / _SEARCH_BYTES)  # for all the rows
         self.least_group = 120 + 2.5 * (coding.block_rows if coding else 0)  # each adds a centre, and half a block
         self.scan_cost = np.inf  # in cycles, per query
         if coding:
@@ -49,8 +51,12 @@ class Workshop:
     def survey(self) -> Survey:
         return survey(self.stock, self._queries)
 
-    def tree(self, queries: float = np.inf) -> Tree:
-        return Tree(self.stock, self._instead_of_tree, queries)
+    def tree(self, queries: float = np.inf, part: int = 0, parts: int = 1) -> Tree:
+        """Parts are dealt like cards, so that each is a fair sample."""
+        if parts == 1:
+            return Tree(self.stock, self._instead_of_tree, queries)
+        members = self.stock.rows(np.arange(part, len(self.stock), parts)).astype(np.int32)
+        return Workshop(Direct(replace(self.stock, members=members)), self._queries).tree(queries)
 
     def scan(self) -> Engine:
         return Scan(self.stock, self._coding, lambda _: self._direct) if self._coding else self._direct
